@@ -131,7 +131,7 @@ class Config:
         "fp16", "fp16 needs CUDA, else fp32; auto takes the fastest", one_of(("auto", "fp32", "fp16", "bf16"))
     )
     compile: bool = setting(True, "compile the views, a frozen backbone's heads, and on CUDA the backbone")
-    cuda_graphs: bool = setting(False, "replay the compiled backbone as a CUDA graph")
+    cuda_graphs: bool = setting(False, "on one GPU, replay each step as a CUDA graph")
     device: str = setting("auto", "auto, cpu, mps, cuda or cuda:N")
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ def scheduled_rate(step: int, warmup_steps: int, total_steps: int, start: float,
 class LARS(torch.optim.Optimizer):
     """Momentum SGD that limits each weight's step to a share `trust` of its norm.
 
-    Biases and norm parameters are neither limited nor decayed.
+    Biases and norm parameters are neither limited nor decayed. A group's rate may be a tensor.
     """
 
     # GradScaler then hands over its overflow flag as a tensor and does not wait for the GPU to read it.
@@ -47,12 +47,16 @@ class LARS(torch.optim.Optimizer):
             if overflowed is None:
                 torch._foreach_mul_(velocities, group["momentum"])
                 torch._foreach_add_(velocities, gradients)
-                torch._foreach_add_(parameters, velocities, alpha=-group["lr"])
+                rate = group["lr"]
             else:
                 skip = overflowed.sum() > 0
                 torch._foreach_mul_(velocities, torch.where(skip, 1.0, group["momentum"]))
                 torch._foreach_add_(velocities, [g.masked_fill_(skip, 0) for g in gradients])
-                torch._foreach_add_(parameters, torch._foreach_mul(velocities, ~skip * -group["lr"]))
+                rate = ~skip * group["lr"]
+            if isinstance(rate, Tensor):
+                torch._foreach_sub_(parameters, torch._foreach_mul(velocities, rate))
+            else:
+                torch._foreach_add_(parameters, velocities, alpha=-rate)
 
     @staticmethod
     def _limit(weights: list, group: dict) -> None:

@@ -10,6 +10,7 @@ from .losses import bernoulli_kl
 from .model import Encoder, Encoding
 from .optim import LARS, scheduled_rate
 from .system import distributed, hardware
+from .system.replay import Replayed
 
 if TYPE_CHECKING:
     from .scoring.dynamics import GradientRecorder
@@ -44,7 +45,7 @@ class Learner:
         self.replica: nn.Module = distributed.replicated(self.model, device)
         # The backbone is nearly all of a GPU's work. On a CPU its compiled pooling is slower than eager.
         wanted = config.compile and device.type == "cuda"
-        self.backbone = hardware.compiled(self.model.backbone, device, wanted, config.cuda_graphs)
+        self.backbone = hardware.compiled(self.model.backbone, device, wanted)
         # Heads alone spend half their time outside matrix products, in work that the compiler fuses.
         alone = config.compile and config.frozen and distributed.world_size() == 1
         self.fused = hardware.compiled(lambda views: self._forward(views)[1:], device, alone)
@@ -61,15 +62,23 @@ class Learner:
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
 
+        self.replayed = None
+        if config.cuda_graphs and device.type == "cuda" and distributed.world_size() == 1:
+            self.replayed = Replayed(self._update, device)
+        if device.type == "cuda":  # a graph would keep the number that it was recorded with
+            for group in self.optimizer.param_groups:
+                group["lr"] = torch.zeros((), device=device)
+
     def step(self, views: Tensor, index: int, recorder: "GradientRecorder | None" = None) -> Tensor:
         """Take step number `index` on 2N views or their features. Returns STATISTICS, on the device."""
         for group in self.optimizer.param_groups:
             peak = self.config.learning_rate * group["ratio"]
-            group["lr"] = scheduled_rate(
-                index, self.warmup_steps, self.total_steps, self.config.warmup_start, peak
-            )
-        self.optimizer.zero_grad()
+            rate = scheduled_rate(index, self.warmup_steps, self.total_steps, self.config.warmup_start, peak)
+            group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+        return self.replayed(views) if self.replayed and not recorder else self._update(views, recorder)
 
+    def _update(self, views: Tensor, recorder: "GradientRecorder | None" = None) -> Tensor:
+        self.optimizer.zero_grad()
         if recorder:
             encoding, loss, statistics = self._forward(views)
             recorder.watch(encoding)

@@ -55,12 +55,12 @@ def errors(config: Config, device: torch.device) -> dict[str, tuple[float, float
 
 
 def steps_taken(config: Config, device: torch.device) -> dict[str, torch.Tensor]:
-    """The losses of four steps from one start, and the change of the weights. A graph replays the last."""
+    """The losses of six steps from one start, and the change of the weights. A graph replays three."""
     torch.manual_seed(0)
     pairs = Pairs(scenes.generate(config.batch_size).images, config.replace(compile=False), device)
     learner, rows = Learner(config, device, 1000), pairs.order(1)[0]
     start = parameters_to_vector(p.detach().contiguous() for p in learner.model.parameters())
-    losses = [learner.step(pairs.views(rows), learner.warmup_steps // 100)[0].cpu() for _ in range(4)]
+    losses = [learner.step(pairs.views(rows), 20 * step)[0].cpu() for step in range(6)]
     end = parameters_to_vector(p.detach().contiguous() for p in learner.model.parameters())
     return {"loss": torch.stack(losses), "gradient": (end - start).cpu()}
 

@@ -23,6 +23,7 @@ from .folder import Run
 from .inference import head_stages
 
 EpochHook = Callable[[dict[str, float]], object]
+GPU_CHECKPOINT_SECONDS = 30.0  # there, saving can take as long as an epoch
 
 
 class Fitting:
@@ -57,10 +58,12 @@ class Fitting:
             pairs = training_pairs(self.learner.model, self.data.train, self.show)
             name = f"{self.config.method} on {self.data.name}"
             bar = progress_bar(self.learner.total_steps, name, done * pairs.steps, self.show)
+            on_gpu = self.learner.device.type == "cuda"
+            interval = GPU_CHECKPOINT_SECONDS if on_gpu else pairs.checkpoint_seconds
             with bar, hardware.tuned(self.learner.device):
                 for epoch in range(done + 1, epochs + 1):
                     self._epoch(pairs, epoch, bar)
-                    if epoch == epochs or time.perf_counter() - self.saved_at >= pairs.checkpoint_seconds:
+                    if epoch == epochs or time.perf_counter() - self.saved_at >= interval:
                         self._save(finished=epoch == epochs)
                     if on_epoch:  # after saving, so that a fault in the hook loses nothing
                         on_epoch(dict(self.checkpoint.history[-1]))
@@ -71,7 +74,7 @@ class Fitting:
         recorder = GradientRecorder() if epoch in snapshot_epochs(self.config.epochs) else None
         started = time.perf_counter()
         statistics = run_epoch(self.learner, pairs, epoch, recorder, bar)
-        if not all(tensor.isfinite().all() for tensor in (statistics, *self.learner.state().values())):
+        if not torch.stack([x.isfinite().all() for x in (statistics, *self.learner.state().values())]).all():
             intact = f"the checkpoint of epoch {self.saved_epoch} is intact"
             kept = f"{intact}; in a new folder," if self.saved_epoch else "nothing was saved;"
             raise UserError(f"the loss was not finite in epoch {epoch}; {kept} try a lower learning_rate")
