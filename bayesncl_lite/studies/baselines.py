@@ -13,7 +13,6 @@ from ..metrics import ACTIVE
 from ..runs.features import split_features, view_features
 from ..runs.folder import Run
 from ..runs.inference import head_stages
-from ..runs.training import train_under
 from ..scoring.monosemanticity import chance_level, monosemanticity
 from ..system import hardware
 from ..system.errors import UserError
@@ -62,7 +61,7 @@ def beside_the_gate(run: Run) -> dict[str, float | str]:
     if run.config.method != "bayesncl":
         return columns
     both, views = torch.cat([train, test]), view_features(run.model, run.data.train)
-    ncl = train_under(run.folder.parent, run.config.replace(method="ncl"), progress=False)
+    ncl = measures.sibling(run, method="ncl")
     codes = {name: head_stages(each.model, both, ("g",))[0] for name, each in (("gate", run), ("ncl", ncl))}
     density = (codes["gate"][: len(train)] > ACTIVE).float().mean().item()
     mean, spread = views.mean(dim=(0, 1)), views.std(dim=(0, 1))

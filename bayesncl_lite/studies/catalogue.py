@@ -1,8 +1,10 @@
 """The claims that get a verdict: the paper's, and the book's own questions."""
 
+import dataclasses
+
 from ..scoring.scores import LABELS
 from .claims import NO_LOSS, Claim, Term, judge
-from .grids import SKY_SHARES
+from .grids import PAIR, SKY_SHARES
 
 NAMES = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "imagenet100": "ImageNet-100"}
 SC = "consistency"
@@ -275,6 +277,11 @@ PAPER_CLAIMS = {
     "ablations": ABLATIONS,
     "ImageNet-100": _main("imagenet100"),
 }
+PAPER_CLAIMS["ResNet-18"] = [
+    dataclasses.replace(claim, study="resnet18", paper_study=claim.study)
+    for claim in _main("cifar100") + PAPER_CLAIMS["dynamics"]
+    if {arm for _, arm, _ in claim.terms} <= PAIR.keys()
+]
 # The paper supports these with pictures. The gates chapter draws the same pictures for small models.
 NOT_TESTED = [
     judge("Appendix J", "ImageNet-100: NCL's dimensions of highest entropy show backgrounds", [], ""),
@@ -302,6 +309,24 @@ OUR_QUESTIONS = {
         | _gate_beats("nmf", "NMF"),
     ),
     "gain": _at_heads("main", GAIN | _rivals_the_gate("NCL")),
+    "end_to_end": [
+        Claim("ours", f"{network}: {text}", study, "cifar100", terms)
+        for study, network in (("end_to_end", "small network"), ("resnet18", "ResNet-18"))
+        for text, terms in (
+            {"the gate raises SC": above("BayesNCL", "NCL")} | GAIN | _rivals_the_gate("NCL")
+        ).items()
+    ],
+    "thinned_cl": [
+        Claim(
+            "ours",
+            f"{NAMES[dataset]}: NCL has higher {LABELS[column].name} than CL thinned to its density",
+            "thinned_cl",
+            dataset,
+            ((1, "NCL", column), (-1, "CL", f"matched.{column}")),
+        )
+        for dataset in ("cifar10", "cifar100")
+        for column in (SC, HELD_OUT)
+    ],
     "causes": _at_heads("causes", CAUSES),
     "sky": [claim for share in SKY_SHARES for claim in _sky(share)],
 }

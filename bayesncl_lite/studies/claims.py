@@ -39,6 +39,7 @@ class Claim:
     floor: float = 0.0
     paper_terms: tuple[Term, ...] | None = None  # where the paper's arms have other names or sizes
     scale: str = ""  # the one scale at which it is asked; empty is any
+    paper_study: str = ""  # where the paper's figures are filed under another study
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ def _can_test(claim: Claim, scale: str) -> bool:
 def assess(claim: Claim, read: Callable[[str], pd.DataFrame] = records.read) -> list[Verdict]:
     """A verdict for each scale at which the claim's study has rows; one `not run` if there is none."""
     terms = claim.paper_terms or claim.terms
-    paper = sum(weight * records.paper_value(claim.study, claim.dataset, *where) for weight, *where in terms)
+    filed = claim.paper_study or claim.study
+    paper = sum(weight * records.paper_value(filed, claim.dataset, *where) for weight, *where in terms)
     rows = read(claim.study)
     rows = rows[rows.dataset == claim.dataset]
     groups = [group for scale, group in rows.groupby("scale") if _can_test(claim, str(scale))]

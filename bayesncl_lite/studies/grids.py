@@ -180,6 +180,8 @@ ALTERNATIVES: Arms = {
     **{f"Top-{k}": {"method": "topk", "prior": k / 256} for k in (8, 16, 32)},
     "NCL + IPW": {"method": "ncl", "remedy": "ipw"},
 }
+# The paper's 39,000 steps, and its warm-up, on the book's half of the training images.
+PAPER_STEPS = {"train_size": 25_000, "epochs": 402, "warmup_epochs": 20.0, "snapshot_size": 10_000}
 STUDIES |= {
     "causes": _on_heads(
         "What makes the gain in SC?",
@@ -213,17 +215,24 @@ STUDIES |= {
         preset="paper-cifar",
         at_lite={},
         measure=sparsity.whole_story,
-        changes={
-            **{
-                "backbone": "small",
-                "hidden": 512,
-                "train_size": 25_000,
-                "epochs": 402,
-                "warmup_epochs": 20.0,
-            },
-            **{"snapshot_size": 10_000, "probe_epochs": 20, "probe_views": False, "precision": "auto"},
-        },
+        changes=PAPER_STEPS
+        | {"backbone": "small", "hidden": 512, "probe_epochs": 20, "probe_views": False, "precision": "auto"},
+    ),
+    "resnet18": Study(
+        "Does the paper's own recipe give the paper's result?",
+        PAIR,
+        preset="paper-cifar",
+        at_lite={},
+        measure=sparsity.whole_story_with_dynamics,
+        changes=PAPER_STEPS,
         seeds=lambda dataset, arm: 1,
+    ),
+    "thinned_cl": Study(
+        "Does CL match NCL once it is as sparse?",
+        {arm: METHODS[arm] for arm in ("CL", "NCL")},
+        BOTH_CIFARS,
+        at_lite={},
+        measure=sparsity.at_ncls_density,
     ),
 }
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from ..data.pairs import steps_per_epoch
 from ..losses import unit
 from ..metrics import ACTIVE, interpretability
 from ..runs.folder import Run
+from ..runs.inference import on_device
 from ..runs.training import train_under
 from ..scoring import controls
 from ..scoring.dynamics import GV_DEFINITIONS, correlations
@@ -25,6 +27,13 @@ KEPT_OF_2048 = (224, 256, 288, 320, 352, 384)
 def labels_of(run: Run) -> Tensor:
     assert run.data.test.labels is not None, "the runner accepts only labelled data"
     return run.data.test.labels
+
+
+def sibling(run: Run, **changes: Any) -> Run:
+    """The run that differs from `run` by `changes`, trained if need be, with its model on the same device."""
+    other = train_under(run.folder.parent, run.config.replace(**changes), progress=False)
+    other.model = on_device(other.model, next(run.model.parameters()).device)
+    return other
 
 
 def retrieval(run: Run) -> dict[str, float]:
@@ -121,7 +130,7 @@ def masked_controls(run: Run) -> dict[str, float | str]:
     if run.config.method != "bayesncl":
         return columns
     encoding, labels, seed = run.encode(), labels_of(run), run.config.seed
-    ncl = train_under(run.folder.parent, run.config.replace(method="ncl"), progress=False).encode().g
+    ncl = sibling(run, method="ncl").encode().g
     density = (encoding.g > ACTIVE).float().mean().item()
     thinned = {
         "random": controls.random_mask(ncl, density, seed),

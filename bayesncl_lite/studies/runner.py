@@ -13,6 +13,7 @@ from ..data import BUILT_IN, Dataset, load_data
 from ..runs import cost
 from ..runs.evaluation import evaluate
 from ..runs.folder import Run
+from ..runs.inference import on_device
 from ..runs.provenance import training_code
 from ..runs.training import settled, train_under
 from ..scoring.scores import LABELS
@@ -188,4 +189,5 @@ def measured(
     row |= {key: run.manifest[key] for key in PROVENANCE} | _fingerprints(run.data)
     if config.epochs:
         row |= {"train_seconds": run.history.seconds.sum(), "final_loss": run.history.loss.iloc[-1]}
+    run.model = on_device(run.model, hardware.choose_device(config.device))
     return row | evaluate(run, config.device) | dict(measure(run) if measure else {})

@@ -10,7 +10,6 @@ from ..metrics import ACTIVE, interpretability
 from ..runs.features import split_features
 from ..runs.folder import Run
 from ..runs.inference import head_stages, stages_by_batch_statistics
-from ..runs.training import train_under
 from ..scoring.controls import consistency_controls
 from ..scoring.neighbours import retrieval_precision
 from . import measures
@@ -19,8 +18,8 @@ DENSITIES = (0.005, 0.01, 0.02, 0.04, 0.08)
 
 
 def threshold_for(g: Tensor, density: float) -> float:
-    """The size that a share `density` of the entries of unit rows [N, K] exceed; 0 if fewer are active."""
-    return g.abs().flatten().kthvalue(max(1, round((1 - density) * g.numel()))).values.item()
+    """The value that a share `density` of the entries of unit rows [N, K] exceed; 0 if fewer are positive."""
+    return g.relu().flatten().kthvalue(max(1, round((1 - density) * g.numel()))).values.item()
 
 
 def scores_of(g: Tensor, labels: Tensor) -> dict[str, float]:
@@ -37,19 +36,26 @@ def _on_training_images(run: Run) -> Tensor:
 def _thinned(run: Run, densities: list[float]) -> list[dict[str, float]]:
     """Test scores at each density. The threshold is set on the training images."""
     seen, g, labels = _on_training_images(run), run.encode().g, measures.labels_of(run)
-    return [scores_of(unit(g * (g.abs() > threshold_for(seen, density))), labels) for density in densities]
+    return [scores_of(unit(g * (g > threshold_for(seen, density))), labels) for density in densities]
+
+
+def _at_the_density_of(run: Run, other: Run) -> dict[str, float | str]:
+    """`curve.<score>` at DENSITIES, and `matched.<score>` at the density of `other`."""
+    density = (_on_training_images(other) > ACTIVE).float().mean().item()
+    matched, *curve = _thinned(run, [density, *DENSITIES])
+    curves = {f"curve.{name}": measures.packed((point[name] for point in curve), 4) for name in matched}
+    return {f"matched.{name}": value for name, value in matched.items()} | curves
+
+
+def at_ncls_density(run: Run) -> dict[str, float | str]:
+    """Thinned to the density of the same seed's NCL."""
+    return _at_the_density_of(run, measures.sibling(run, method="ncl"))
 
 
 def at_the_gates_density(run: Run) -> dict[str, float | str]:
-    """`over_training`; `curve.<score>` at DENSITIES; and `matched.<score>` at the same seed's BayesNCL's."""
+    """`over_training`, and the scores when thinned to the density of the same seed's BayesNCL."""
     paper = {name: getattr(Config, name) for name in ("method", "prior", "gate", "remedy")}
-    gated = train_under(run.folder.parent, run.config.replace(**paper), progress=False)
-    density = (_on_training_images(gated) > ACTIVE).float().mean().item()
-    matched, *curve = _thinned(run, [density, *DENSITIES])
-    columns = measures.over_training(run) | {f"matched.{name}": value for name, value in matched.items()}
-    return columns | {
-        f"curve.{name}": measures.packed((point[name] for point in curve), 4) for name in matched
-    }
+    return measures.over_training(run) | _at_the_density_of(run, measures.sibling(run, **paper))
 
 
 def whole_story(run: Run) -> dict[str, float | str]:
@@ -57,3 +63,8 @@ def whole_story(run: Run) -> dict[str, float | str]:
     (g,) = stages_by_batch_statistics(run.model, run.data.test.images, ("g",))
     by_batch = {f"batch_statistics.{k}": v for k, v in scores_of(g, measures.labels_of(run)).items()}
     return {**measures.retrieval(run), **at_the_gates_density(run), **by_batch}
+
+
+def whole_story_with_dynamics(run: Run) -> dict[str, float | str]:
+    """For runs that are too dear to be shared between two studies."""
+    return whole_story(run) | measures.dimensions_over_training(run)
