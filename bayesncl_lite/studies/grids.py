@@ -199,6 +199,12 @@ STUDIES |= {
         changes=SWEEP | {"holdout": 5_000, "train_size": 20_000, "epochs": 128, "warmup_epochs": 6.0},
         seeds=lambda dataset, arm: 1,
     ),
+    "rival": _on_heads(
+        "Does the winner of `choice` beat the gate on the test split?",
+        {"BayesNCL": PAIR["BayesNCL"], **ALTERNATIVES},  # of these, only the winner is run
+        measure=sparsity.at_the_gates_density,
+        changes={},
+    ),
     "dinov2": _on_heads(
         "Do the findings hold on a self-supervised encoder, and how do a sparse autoencoder and NMF compare?",
         PAIR,
