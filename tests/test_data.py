@@ -15,6 +15,7 @@ from torchvision.datasets import CIFAR100
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
 from bayesncl_lite.data import Split, book_order, cifar, load_data, scenes
+from bayesncl_lite.runs import evaluation
 from bayesncl_lite.studies import records
 
 
@@ -136,6 +137,11 @@ def test_a_shuffled_superset_of_cifar_gives_the_books_images_in_its_order(empty_
     del run.manifest["book_order"]  # as the release wrote it
     (run.folder / "run.json").write_text(json.dumps(run.manifest))
     assert torch.equal(bl.load(run.folder).data.train.images, images)
+    scored = []
+    with monkeypatch.context() as patch:
+        patch.setattr(evaluation, "_scores", lambda model, data, *rest: scored.append(data) or {})
+        bl.evaluate(run.folder, probe_epochs=1)
+    assert torch.equal(scored[0].train.images, images)
     with pytest.warns(UserWarning, match="lacks .* of the book's"):
         official(images.flip(2))
 

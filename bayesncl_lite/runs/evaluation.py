@@ -72,7 +72,8 @@ def evaluate(
     else:
         run = opened(run)
         run.warn_if_unfinished()
-        model, data = _with_data(run.model, settings) if settings else (run.model, run.data)
+        book_order = run.in_book_order or "data" in settings
+        model, data = _with_data(run.model, settings, book_order) if settings else (run.model, run.data)
         if "data" not in settings and model.config.holdout > run.config.holdout:
             raise UserError(f"the run held out {run.config.holdout} images, and may have trained on any more")
         own_images = run.config.data not in BUILT_IN and not settings
@@ -88,14 +89,16 @@ def evaluate(
     )
 
 
-def _with_data(module: nn.Module, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
+def _with_data(
+    module: nn.Module, settings: dict[str, Any], book_order: bool = True
+) -> tuple[Encoder, Dataset]:
     """A copy of the module on the CPU, and the data that `settings` name."""
     model = copy.deepcopy(module).cpu()
     config = model.config if isinstance(model, Encoder) else Config.preset("lite")
     # How the run's own data was cut up says nothing about other data.
     whole = {"classes": "", "holdout": 0} if "data" in settings else {}
     config = configured(config, whole | settings)
-    data = load_data(config)
+    data = load_data(config, book_order)
     if data.test.stored != (kind_of(config.backbone) == "stored:D"):
         raise UserError(
             f"the model takes {'images' if data.test.stored else 'stored views'}; the data has none"
