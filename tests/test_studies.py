@@ -127,7 +127,7 @@ def test_every_claim_names_declared_arms_and_has_the_papers_figure():
     for claim in CLAIMS:
         arms = [set(grids.declared(claim.study, preset).arms) for preset in (None, "heads")]
         assert any({arm for _, arm, _ in claim.terms} <= declared for declared in arms), claim
-        assert math.isnan(claims.assess(claim)[0].paper) == (claim.source == "ours"), claim
+        assert math.isnan(claims.assess(claim)[0].paper) == (claim.source in ("ours", "Abstract")), claim
 
 
 @pytest.mark.parametrize(

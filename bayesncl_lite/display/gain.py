@@ -11,6 +11,7 @@ from .. import plots
 from ..scoring.scores import LABELS
 from ..studies import faint, records
 from ..studies.catalogue import NAMES
+from ..studies.claims import steps_of
 from ..studies.grids import PAIR
 from ..studies.measures import unpacked
 from .figures import arm_colour
@@ -46,7 +47,7 @@ def headline() -> Figure:
             axis.plot(runs.consistency, [place + offset] * len(runs), "k.", markersize=4)
         axis.barh([place + offset for place in range(len(sizes))], sizes, 0.36, color=arm_colour(arm))
     for name, rows in ours.items():
-        steps, seeds = (rows.epochs * (rows.train_images // rows.batch_size)).max(), rows.seed.nunique()
+        steps, seeds = steps_of(rows), rows.seed.nunique()
         labels.append(f"ours, {name.strip()}\n{steps:,.0f} steps, {seeds} seed{'s' * (seeds > 1)}")
     axis.set(yticks=range(len(labels)), yticklabels=labels, xlabel="semantic consistency on CIFAR-100 (%)")
     axis.invert_yaxis()

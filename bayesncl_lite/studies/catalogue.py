@@ -255,7 +255,6 @@ GAIN = {
         *((-0.5, "BayesNCL", SC), (0.5, "NCL", SC)),
     ),
     "the gate raises held-out SC": above("BayesNCL", "NCL", HELD_OUT),
-    "commoner features pass the gate less often": ((-1, "BayesNCL", "prevalence_pass"),),
     "batch norm in training mode enlarges the gain in SC": (
         *above("BayesNCL", "NCL", f"batch_statistics.{SC}"),
         *above("NCL", "BayesNCL"),
@@ -271,15 +270,23 @@ CAUSES = {
         *above("BayesNCL without decay", "BayesNCL", "entropy_sum"),
     ),
 }
+SUPPRESSION = Claim(
+    "Abstract",
+    "the gate suppresses common features: they pass it less often",
+    "main",
+    "cifar100",
+    ((-1, "BayesNCL", "prevalence_pass"),),
+    scale="heads",
+)
 PAPER_CLAIMS = {
-    "CIFAR": _main("cifar10") + _main("cifar100"),
+    "CIFAR": [SUPPRESSION, *_main("cifar10"), *_main("cifar100")],
     "dynamics": _dynamics("gv", "GV over rows") + _dynamics("gv_steps", "GV over steps"),
     "ablations": ABLATIONS,
     "ImageNet-100": _main("imagenet100"),
 }
 PAPER_CLAIMS["ResNet-18"] = [
-    dataclasses.replace(claim, study="resnet18", paper_study=claim.study)
-    for claim in _main("cifar100") + PAPER_CLAIMS["dynamics"]
+    dataclasses.replace(claim, study="resnet18", paper_study=claim.study, scale="")
+    for claim in (SUPPRESSION, *_main("cifar100"), *PAPER_CLAIMS["dynamics"])
     if {arm for _, arm, _ in claim.terms} <= PAIR.keys()
 ]
 # The paper supports these with pictures. The gates chapter draws the same pictures for small models.

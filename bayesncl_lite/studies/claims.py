@@ -110,6 +110,11 @@ def effects(rows: pd.DataFrame, terms: tuple[Term, ...]) -> pd.Series:
     return pd.concat(parts, axis=1, join="inner").sum(axis=1, skipna=False)
 
 
+def steps_of(rows: pd.DataFrame) -> int:
+    """The training steps of the longest run."""
+    return (rows.epochs * (rows.train_images // rows.batch_size)).max()
+
+
 def describe_scale(rows: pd.DataFrame) -> str:
     return f"{rows.scale.iloc[0]}, {rows.epochs.max()} epochs" if len(rows) else ""
 
@@ -156,6 +161,6 @@ def _objection(claim: Claim, rows: pd.DataFrame) -> str:
         return ""
     if all(column in rows and rows[column].min() > CEILING for _, _, column in claim.terms):
         return UNINFORMATIVE
-    if "train_images" in rows and (rows.epochs * (rows.train_images // rows.batch_size)).max() < MIN_STEPS:
+    if "train_images" in rows and steps_of(rows) < MIN_STEPS:
         return TOO_SHORT
     return ""
