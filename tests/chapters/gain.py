@@ -1,5 +1,5 @@
 def check(v):
-    assert v.seeds == (3, 3)  # "Over three seeds"
+    assert v.seeds == (5, 3)  # "Over five seeds"
     assert all(a > b for a, b in zip(v.held_out["BayesNCL"], v.held_out["NCL"], strict=True))
     ncl, gated = v.mean["NCL"], v.mean["BayesNCL"]
     rise = {name: gated[name] - ncl[name] for name in ncl}
