@@ -334,6 +334,7 @@ OUR_QUESTIONS = {
         for dataset in ("cifar10", "cifar100")
         for column in (SC, HELD_OUT)
     ],
+    "rival": _at_heads("rival", _rivals_the_gate("Top-32")),
     "causes": _at_heads("causes", CAUSES),
     "sky": [claim for share in SKY_SHARES for claim in _sky(share)],
 }

@@ -201,7 +201,7 @@ STUDIES |= {
     ),
     "rival": _on_heads(
         "Does the winner of `choice` beat the gate on the test split?",
-        {"BayesNCL": PAIR["BayesNCL"], **ALTERNATIVES},  # of these, only the winner is run
+        {"BayesNCL": PAIR["BayesNCL"], "Top-32": ALTERNATIVES["Top-32"]},
         measure=sparsity.at_the_gates_density,
         changes={},
     ),
