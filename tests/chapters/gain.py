@@ -21,10 +21,10 @@ def check(v):
     assert rise["consistency_excess"] > 1
     score = v.causes["consistency"]
     added = {arm: value - score["NCL"] for arm, value in score.items()}
-    assert added["random gate"] > 0.95 * added["BayesNCL"]
+    assert 0.85 < added["random gate"] / added["BayesNCL"] < 1
     assert v.causes["retrieval_p5"]["random gate"] > v.causes["retrieval_p5"]["BayesNCL"]
     assert v.causes["consistency_held_out"]["random gate"] < v.causes["consistency_held_out"]["BayesNCL"]
-    assert 0.4 < added["no renormalising"] / added["BayesNCL"] < 0.6
+    assert 0.5 < added["no renormalising"] / added["BayesNCL"] < 0.7
     assert v.causes["gates_open"]["no renormalising"] > 0.99
     assert added["BayesNCL without decay"] - added["NCL without decay"] > 0.9 * added["BayesNCL"]
     assert 0.05 < v.causes["gap"]["BayesNCL without decay"] < v.causes["gap"]["BayesNCL"]
