@@ -1,18 +1,19 @@
 def check(v):
     opened, density = (list(v.prior[name].values()) for name in ("gates_open", "density"))
-    assert v.prior_seeds == 1 and len(opened) == 6 and opened == sorted(opened) and opened[0] < 0.1
+    assert v.prior_seeds == 3 and len(opened) == 6 and opened == sorted(opened) and opened[0] < 0.1
     assert v.open_heavy > 0.999
     assert max(density) < v.ncl_density / 2
     held_out, retrieval = (v.means["prior"][name] for name in ("consistency_held_out", "retrieval_p5"))
     assert min(retrieval, key=retrieval.get) == "NCL" and min(v.passed.values()) > 0.7
-    assert [prior for prior, score in held_out.items() if score < held_out["NCL"]] == ["0.9"]
+    assert max(held_out, key=held_out.get) == "0.2"
     assert abs(held_out["0.2"] - held_out["0.4"]) < 1
     sc, shuffled = (
         {name: m[column] for name, m in v.means.items()} for column in ("consistency", "consistency_shuffled")
     )
     jump, by_luck = (scores["prior"]["0.4"] - scores["prior"]["0.2"] for scores in (sc, shuffled))
     assert by_luck > 0.9 * jump > 10 and sc["prior"]["0.5"] - sc["prior"]["0.4"] < jump / 4
-    assert len(v.lowest) == 3 and max(v.lowest) < sc["prior"]["0.4"] / 2
+    assert min(sc["prior"], key=sc["prior"].get) == "0.2" and min(v.rare_ungated) > 10 and v.rare_gated == 0
+    assert v.means["prior"]["consistency_gate_off"]["0.2"] > 2 * sc["prior"]["0.2"]
     assert sc["gate_design"]["soft"] < sc["gate_design"]["BayesNCL"]
     assert sc["remedies"]["BayesNCL + IPW"] > sc["remedies"]["BayesNCL"] + 2
     assert min(v.means["background"]["background_top1"].values()) > 99
