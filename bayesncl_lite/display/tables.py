@@ -47,6 +47,8 @@ _CHAPTERS = {
     "main": "results",
     "dynamics": "results",
     "metric": "metric",
+    "thinned_cl": "results",
+    **dict.fromkeys(("causes", "rival"), "gain"),
     "dinov2": "baselines",
     "ldm": "matching",
     "prediction": "prediction",
@@ -131,7 +133,7 @@ def _trail(verdict: Verdict) -> str:
     """Links to a verdict's figure and to its rows."""
     if not (verdict.study and verdict.seeds):
         return ""
-    long_run = _preset(verdict) == "heads" and verdict.study in ("main", "dynamics", "causes")
+    long_run = _preset(verdict) == "heads" and verdict.study in ("main", "dynamics")
     chapter = "gain" if long_run else _CHAPTERS.get(verdict.study, "ablations")
     return f'<a href="{chapter}.ipynb">figure</a>,\n<a href="../data/results/{verdict.study}.csv">rows</a>'
 
