@@ -106,11 +106,12 @@ def against_density(rows: pd.DataFrame, scores: Sequence[str]) -> Figure:
     figure, axes = plt.subplots(1, len(scores), figsize=(7, 2.9))
     for axis, name in zip(axes, scores, strict=True):
         for arm, runs in rows.groupby("arm", sort=False):
+            colour = arm_colour(arm, runs.method.iloc[0])
             for _, run in runs.iterrows():
                 density, values = unpacked(run[["curve.density", f"curve.{name}"]])
-                axis.plot([*density, run.density], [*values, run[name]], ".-", color=arm_colour(arm))
-            axis.plot(runs.density, runs[name], "o", markersize=8, color=arm_colour(arm), label=arm)
+                axis.plot([*density, run.density], [*values, run[name]], ".-", color=colour)
+            axis.plot(runs.density, runs[name], "o", markersize=8, color=colour, label=arm)
         axis.set(xscale="log", xlabel="density", ylabel=LABELS[name].axis, ylim=(0, 1.1 * axis.dataLim.ymax))
         axis.set_xticks([0.005, 0.02, 0.08], ["0.5%", "2%", "8%"])
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure

@@ -195,6 +195,13 @@ def rivals(columns: Sequence[str]) -> Any:
     return _by_prefix({name: (rows, f"{key}.") for key, name in RIVALS.items()}, columns, rows)
 
 
+def thinned(study: str, dataset: str = "") -> Any:
+    """Each arm of a study that thins them all to one density."""
+    rows = rows_of(study, dataset)
+    sources = {str(arm): (group, "matched.") for arm, group in rows.groupby("arm", sort=False)}
+    return _by_prefix(sources, (*CONSISTENCY[:2], "consistency_held_out", "retrieval_p5", "density"), rows)
+
+
 def _by_prefix(
     sources: dict[str, tuple[pd.DataFrame, str]], columns: Sequence[str], rows: pd.DataFrame
 ) -> Any:
