@@ -65,8 +65,7 @@ class Learner:
         self.replayed = None
         if config.cuda_graphs and device.type == "cuda" and distributed.world_size() == 1:
             self.replayed = Replayed(self._update, device)
-        if device.type == "cuda":  # a graph would keep the number that it was recorded with
-            for group in self.optimizer.param_groups:
+            for group in self.optimizer.param_groups:  # a graph would keep a number as it was recorded
                 group["lr"] = torch.zeros((), device=device)
 
     def step(self, views: Tensor, index: int, recorder: "GradientRecorder | None" = None) -> Tensor:

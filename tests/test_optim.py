@@ -48,3 +48,20 @@ def test_the_gate_learns_at_a_quarter_of_the_rate(tiny):
     rest, gate = learner.optimizer.param_groups
     assert set(gate["params"]) == set(learner.model.gate.parameters())
     assert (rest["lr"], gate["lr"]) == pytest.approx((tiny.learning_rate, tiny.learning_rate / 4))
+
+
+@pytest.mark.parametrize("overflowed", [None, torch.zeros(1)])
+def test_a_rate_given_as_a_tensor_takes_the_same_steps(overflowed):
+    models = []
+    for as_rate in (float, torch.tensor):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(4, 3)
+        optimizer = LARS(model.parameters(), 1.0, 0.9, 1e-2, 0.02)
+        optimizer.found_inf = overflowed
+        for rate in (0.001, 0.4, 0.2):
+            optimizer.param_groups[0]["lr"] = as_rate(rate)
+            optimizer.zero_grad()
+            model(torch.randn(5, 4)).square().sum().backward()
+            optimizer.step()
+        models.append(model.state_dict())
+    torch.testing.assert_close(*models)

@@ -38,9 +38,10 @@ def check(v):
     assert ncl["matched.retrieval_p5"] < gated["retrieval_p5"] < ncl["retrieval_p5"]
     held_out, retrieval = (v.choice[f"matched.{name}"] for name in ("consistency_held_out", "retrieval_p5"))
     eligible = [arm for arm in held_out if retrieval[arm] > retrieval["BayesNCL"]]
-    assert max(eligible, key=held_out.get) == "Top-32" and v.rival_seeds == 3
+    assert max(eligible, key=held_out.get) == "Top-32"
     assert v.choice["matched.consistency_shuffled"]["Top-8"] > 0.9 * v.choice["matched.consistency"]["Top-8"]
-    held_out, retrieval = (v.rival[f"matched.{name}"] for name in ("consistency_held_out", "retrieval_p5"))
-    assert held_out["Top-32"] < held_out["BayesNCL"] and retrieval["Top-32"] > retrieval["BayesNCL"] + 1
+    held_out = v.rival["matched.consistency_held_out"]
+    assert held_out["Top-32"] < held_out["BayesNCL"]
+    assert len(v.retrieval_leads) == 3 and min(v.retrieval_leads) > 0
     assert rise["batch_statistics.consistency"] < rise["consistency"]
     assert [name for name, link in v.link.items() if link["BayesNCL"] < link["NCL"]] == ["gv_active"]

@@ -15,3 +15,4 @@ def check(v):
     assert {verdict for claim, verdict in v.verdicts.items() if "the gate weakens" in claim} == {
         "not reproduced"
     }
+    assert v.central == "not reproduced"
