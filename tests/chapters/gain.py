@@ -25,6 +25,7 @@ def check(v):
     assert v.causes["retrieval_p5"]["random gate"] > v.causes["retrieval_p5"]["BayesNCL"]
     assert v.causes["consistency_held_out"]["random gate"] < v.causes["consistency_held_out"]["BayesNCL"]
     assert 0.5 < added["no renormalising"] / added["BayesNCL"] < 0.7
+    assert v.passing["random gate"] > v.passing["BayesNCL"] + 0.3
     assert v.causes["gates_open"]["no renormalising"] > 0.99
     assert added["BayesNCL without decay"] - added["NCL without decay"] > 0.9 * added["BayesNCL"]
     assert 0.05 < v.causes["gap"]["BayesNCL without decay"] < v.causes["gap"]["BayesNCL"]
