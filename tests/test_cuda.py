@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import bayesncl_lite as bl
+from bayesncl_lite.data.pairs import Pairs
 from bayesncl_lite.runs import fitting
 from bayesncl_lite.studies import runner, sparsity
 
@@ -35,7 +36,7 @@ def test_replayed_steps_train_the_same_model(on_gpu, settings, tmp_path):
 def test_a_replayed_run_resumes(on_gpu, tmp_path, monkeypatch):
     config, run_epoch = on_gpu.replace(cuda_graphs=True, precision="fp16"), fitting.run_epoch
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(fitting, "GPU_CHECKPOINT_SECONDS", 0)
+        patch.setattr(Pairs, "checkpoint_seconds", 0)
         patch.setattr(fitting, "run_epoch", lambda *a: run_epoch(*a) if a[2] < 9 else 1 / 0)
         bl.train(config, out=tmp_path / "resumed")
     assert len(bl.load(tmp_path / "resumed").history) == 8

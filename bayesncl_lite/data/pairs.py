@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # A larger set, or on CUDA one over half the free memory, stays where it is and travels a batch at a time.
 RESIDENT_BYTES = 2**31
 MAX_BATCH = 2**14
+CHECKPOINT_SECONDS = 30.0  # where saving takes as long as an epoch
 
 
 def _batch_size(images: int, config: "Config") -> int:
@@ -41,8 +42,6 @@ def steps_per_epoch(images: int, config: "Config") -> int:
 class Pairs:
     """Two random views of each image, in a new order every epoch."""
 
-    checkpoint_seconds = 0.0  # the least time between two checkpoints
-
     def __init__(self, images: Tensor, config: "Config", device: torch.device) -> None:
         self.config, self.device = config, device
         self.batch_size, self.steps = _batch_size(len(images), config), steps_per_epoch(len(images), config)
@@ -53,6 +52,11 @@ class Pairs:
     def images(self) -> Tensor:
         """The released name of `source`."""
         return self.source
+
+    @property
+    def checkpoint_seconds(self) -> float:
+        """The least time between two checkpoints."""
+        return CHECKPOINT_SECONDS if self.device.type == "cuda" else 0.0
 
     @functools.cached_property
     def apply(self) -> Callable:
@@ -80,7 +84,7 @@ class Pairs:
 class StoredPairs(Pairs):
     """Pairs drawn from a frozen backbone's features [N, V, D] of V stored views."""
 
-    checkpoint_seconds = 30.0  # saving takes as long as an epoch
+    checkpoint_seconds = CHECKPOINT_SECONDS
 
     def views(self, rows: Tensor) -> Tensor:
         """[2n, D]: row i and row i + n are two different stored views of one image."""

@@ -23,7 +23,6 @@ from .folder import Run
 from .inference import head_stages
 
 EpochHook = Callable[[dict[str, float]], object]
-GPU_CHECKPOINT_SECONDS = 30.0  # there, saving can take as long as an epoch
 
 
 class Fitting:
@@ -58,12 +57,10 @@ class Fitting:
             pairs = training_pairs(self.learner.model, self.data.train, self.show)
             name = f"{self.config.method} on {self.data.name}"
             bar = progress_bar(self.learner.total_steps, name, done * pairs.steps, self.show)
-            on_gpu = self.learner.device.type == "cuda"
-            interval = GPU_CHECKPOINT_SECONDS if on_gpu else pairs.checkpoint_seconds
             with bar, hardware.tuned(self.learner.device):
                 for epoch in range(done + 1, epochs + 1):
                     self._epoch(pairs, epoch, bar)
-                    if epoch == epochs or time.perf_counter() - self.saved_at >= interval:
+                    if epoch == epochs or time.perf_counter() - self.saved_at >= pairs.checkpoint_seconds:
                         self._save(finished=epoch == epochs)
                     if on_epoch:  # after saving, so that a fault in the hook loses nothing
                         on_epoch(dict(self.checkpoint.history[-1]))
