@@ -114,5 +114,5 @@ def against_density(rows: pd.DataFrame, scores: Sequence[str]) -> Figure:
         axis.set(xscale="log", xlabel="density", ylabel=LABELS[name].axis, ylim=(0, 1.1 * axis.dataLim.ymax))
         axis.set_xticks([0.005, 0.02, 0.08], ["0.5%", "2%", "8%"])
         axis.minorticks_off()
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
