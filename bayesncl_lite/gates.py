@@ -7,12 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .system import shortcuts
+
 if TYPE_CHECKING:
     from .config import Config
 
 
 def non_negative(u: Tensor) -> Tensor:
     """ReLU's value with GELU's gradient, so that a silent dimension can come back."""
+    if torch.compiler.is_compiling():
+        return shortcuts.NonNegative.apply(u)
     smooth = F.gelu(u)
     return F.relu(u).detach() + (smooth - smooth.detach())
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .system import distributed
+from .system import distributed, shortcuts
 from .system.errors import UserError
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ def info_nce(z1: Tensor, z2: Tensor, temperature: float) -> Tensor:
 
 def partner_loss(z: Tensor, temperature: float) -> Tensor:
     """InfoNCE of rows [2N, K] at the length that they have. Row i pairs with row i + N."""
+    if torch.compiler.is_compiling():
+        return shortcuts.partner_loss(widen(z), temperature)
     rows = torch.arange(len(z), device=z.device)
     logits = widen(z @ z.T) / temperature  # [2N, 2N]
     logits = logits.masked_fill(rows[:, None] == rows, -math.inf)

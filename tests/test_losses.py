@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from bayesncl_lite import UserError, gates, losses
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.step import objective
+from bayesncl_lite.system import shortcuts
 
 seeds = st.integers(0, 10_000)
 
@@ -127,3 +128,12 @@ def test_top_k_keeps_the_largest():
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(UserError, match=cause):
         call()
+
+
+@given(seeds, st.integers(1, 6), st.sampled_from([0.01, 0.2, 5.0]))
+def test_the_compilers_shortcuts_have_the_plain_values_and_gradients(seed, pairs, temperature):
+    u = random(seed, 2 * pairs, 5).requires_grad_()
+    plain = losses.partner_loss(gates.non_negative(u), temperature)
+    short = shortcuts.partner_loss(shortcuts.NonNegative.apply(u), temperature)
+    torch.testing.assert_close(short, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, u) for loss in (short, plain)))
