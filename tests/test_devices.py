@@ -246,3 +246,19 @@ def test_resuming_and_changed_images_need_no_mapped_file_to_go(windows_rules, ti
         np.savez(tmp_path / "own.npz", images=np.full((10, 8, 8), shade, np.uint8))
         held.append(load_data(tiny.replace(data=tmp_path / "own.npz")).train.images)
     assert [images.max() for images in held] == [100, 200]
+
+
+@pytest.mark.parametrize(
+    ("name", "bf16", "amx", "chosen"),
+    [
+        ("AMD EPYC", True, False, torch.bfloat16),
+        ("AMD EPYC", False, False, torch.float32),
+        ("Intel(R) Xeon(R)", True, True, torch.bfloat16),
+        ("Intel(R) Xeon(R)", True, False, torch.float32),
+    ],
+)
+def test_auto_takes_bf16_only_on_a_processor_that_is_faster_in_it(monkeypatch, name, bf16, amx, chosen):
+    monkeypatch.setattr(hardware, "_processor", lambda: name)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
+    assert hardware.choose_precision("auto", torch.device("cpu")) == chosen

@@ -62,15 +62,21 @@ def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
-    """`auto` is bf16 where the hardware computes in it, fp16 on older GPUs, and fp32 otherwise."""
+    """`auto` is bf16 where the hardware is faster in it, fp16 on older GPUs, and fp32 otherwise."""
     if name == "auto":
         if device.type == "cuda":
             name = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         else:
-            name = "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+            name = "bf16" if device.type == "cpu" and _faster_in_bf16() else "fp32"
     if name == "fp16" and device.type == "cuda":
         return torch.float16
     return torch.bfloat16 if name == "bf16" else torch.float32
+
+
+def _faster_in_bf16() -> bool:
+    """Intel's processors need AMX for that. Without it, as in some virtual machines, bf16 is the slower."""
+    helped = "Intel" not in _processor() or torch.cpu._is_amx_tile_supported()
+    return helped and torch.cpu._is_avx512_bf16_supported()
 
 
 def precision_name(name: str, device: torch.device) -> str:
@@ -153,11 +159,18 @@ def describe(device: torch.device) -> str:
     """The hardware in words, for the records."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return f"{_processor()} MPS"
+    threads = torch.get_num_threads()
+    return (
+        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {threads} thread{'s' * (threads > 1)}"
+    )
+
+
+@functools.cache
+def _processor() -> str:
     name = platform.processor() or platform.machine()
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         lines = cpuinfo.read_text().splitlines()
         name = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), name)
-    if device.type == "mps":
-        return f"{name} MPS"
-    threads = torch.get_num_threads()
-    return f"{name} ({torch.backends.cpu.get_cpu_capability()}), {threads} thread{'s' * (threads > 1)}"
+    return name
