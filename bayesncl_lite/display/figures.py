@@ -67,6 +67,8 @@ def sweep(rows: pd.DataFrame, setting: str, label: str, columns: Sequence[str], 
             if column == "consistency":
                 axis.plot(group.groupby(setting).consistency_shuffled.mean(), ":", color=plots.colour(method))
         axis.set(xlabel=label, ylabel=LABELS[column].axis, xscale="log" if log else "linear")
+        if log and values[0] == 0:
+            axis.set_xscale("symlog", linthresh=values[1])
         shown = values[::2] if len(values) > 3 else values
         axis.set_xticks(shown, [f"{value:g}" for value in shown])
         axis.minorticks_off()
