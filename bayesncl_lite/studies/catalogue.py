@@ -114,14 +114,14 @@ ABLATIONS = [
     _sweep(
         "Table 14",
         "kl_weight",
-        "weight 3e-5 has higher SC than the lowest",
+        "weight 3e-5 has higher SC than 3e-6",
         above("3e-05", "3e-06"),
         above("row 3", "row 1"),
     ),
     _sweep(
         "Table 14",
         "kl_weight",
-        "weight 3e-5 has higher SC than the highest",
+        "weight 3e-5 has higher SC than 3e-2",
         above("3e-05", "0.03"),
         above("row 3", "row 9"),
     ),
