@@ -10,6 +10,7 @@ from bayesncl_lite.backbones.networks import Centre
 from bayesncl_lite.losses import unit
 from bayesncl_lite.model import Heads
 from bayesncl_lite.runs.provenance import training_code
+from bayesncl_lite.scoring.neighbours import retrieval_precision
 from bayesncl_lite.step import Learner, objective
 from bayesncl_lite.studies import measures, runner, sparsity
 from bayesncl_lite.system import hardware
@@ -127,3 +128,8 @@ def test_thinning_sets_its_threshold_on_the_training_images(tiny):
     found = sparsity.at_the_gates_density(ncl)
     assert 0 < expected["density"] < bl.evaluate(ncl)["density"]
     assert {name: found[f"matched.{name}"] for name in expected} == pytest.approx(expected, nan_ok=True)
+
+    by_kept = sparsity.by_dimensions_kept(ncl)
+    for prefix, features in (("", g), ("matched.", unit(g * (g > threshold)))):
+        whole = retrieval_precision(features, ncl.data.test.labels, g.shape[1], (5,))
+        assert [by_kept[f"{prefix}retrieval_p5_d256"]] == pytest.approx(whole)

@@ -48,7 +48,7 @@ _CHAPTERS = {
     "dynamics": "results",
     "metric": "metric",
     "thinned_cl": "results",
-    **dict.fromkeys(("causes", "rival", "end_to_end", "resnet18"), "gain"),
+    **dict.fromkeys(("causes", "rival", "retrieval", "end_to_end", "resnet18"), "gain"),
     "dinov2": "baselines",
     "ldm": "matching",
     "prediction": "prediction",

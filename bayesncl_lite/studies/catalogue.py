@@ -270,6 +270,14 @@ CAUSES = {
         *above("BayesNCL without decay", "BayesNCL", "entropy_sum"),
     ),
 }
+RETRIEVAL = {
+    f"by {kept} dimensions, BayesNCL retrieves better than {name}": (
+        (1, "BayesNCL", f"retrieval_p5_d{kept}"),
+        (-1, "NCL", f"{prefix}retrieval_p5_d{kept}"),
+    )
+    for kept in (64, 256)
+    for name, prefix in (("NCL", ""), ("thinned NCL", "matched."))
+}
 SUPPRESSION = Claim(
     "Abstract",
     "the gate suppresses common features: they pass it less often",
@@ -335,6 +343,7 @@ OUR_QUESTIONS = {
         for column in (SC, HELD_OUT)
     ],
     "rival": _at_heads("rival", _rivals_the_gate("Top-32")),
+    "retrieval": _at_heads("retrieval", RETRIEVAL),
     "causes": _at_heads("causes", CAUSES),
     "sky": [claim for share in SKY_SHARES for claim in _sky(share)],
 }

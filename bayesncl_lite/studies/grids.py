@@ -205,6 +205,11 @@ STUDIES |= {
         measure=sparsity.at_the_gates_density,
         changes={},
     ),
+    "retrieval": _on_heads(
+        "Does the gate's lead in retrieval need the cut to a few dimensions?",
+        PAIR,
+        measure=sparsity.by_dimensions_kept,
+    ),
     "dinov2": _on_heads(
         "Do the findings hold on a self-supervised encoder, and how do a sparse autoencoder and NMF compare?",
         PAIR,

@@ -15,6 +15,7 @@ from ..scoring.neighbours import retrieval_precision
 from . import measures
 
 DENSITIES = (0.005, 0.01, 0.02, 0.04, 0.08)
+KEPT = (16, 32, 64, 128, 256)  # dimensions; the last is all of them
 
 
 def threshold_for(g: Tensor, density: float) -> float:
@@ -33,16 +34,21 @@ def _on_training_images(run: Run) -> Tensor:
     return head_stages(run.model, split_features(run.model, run.data.train), ("g",))[0]
 
 
-def _thinned(run: Run, densities: list[float]) -> list[dict[str, float]]:
-    """Test scores at each density. The threshold is set on the training images."""
-    seen, g, labels = _on_training_images(run), run.encode().g, measures.labels_of(run)
-    return [scores_of(unit(g * (g > threshold_for(seen, density))), labels) for density in densities]
+def _thinned(run: Run, other: Run, *densities: float) -> list[Tensor]:
+    """Test features [N, K] at the density of `other`, then at `densities`, as set on the training images."""
+    matched = (_on_training_images(other) > ACTIVE).float().mean().item()
+    seen, g = _on_training_images(run), run.encode().g
+    return [unit(g * (g > threshold_for(seen, density))) for density in (matched, *densities)]
+
+
+def _with_the_gate(run: Run) -> Run:
+    paper = {name: getattr(Config, name) for name in ("method", "prior", "gate", "remedy")}
+    return measures.sibling(run, **paper)
 
 
 def _at_the_density_of(run: Run, other: Run) -> dict[str, float | str]:
     """`curve.<score>` at DENSITIES, and `matched.<score>` at the density of `other`."""
-    density = (_on_training_images(other) > ACTIVE).float().mean().item()
-    matched, *curve = _thinned(run, [density, *DENSITIES])
+    matched, *curve = (scores_of(g, measures.labels_of(run)) for g in _thinned(run, other, *DENSITIES))
     curves = {f"curve.{name}": measures.packed((point[name] for point in curve), 4) for name in matched}
     return {f"matched.{name}": value for name, value in matched.items()} | curves
 
@@ -54,8 +60,18 @@ def at_ncls_density(run: Run) -> dict[str, float | str]:
 
 def at_the_gates_density(run: Run) -> dict[str, float | str]:
     """`over_training`, and the scores when thinned to the density of the same seed's BayesNCL."""
-    paper = {name: getattr(Config, name) for name in ("method", "prior", "gate", "remedy")}
-    return measures.over_training(run) | _at_the_density_of(run, measures.sibling(run, **paper))
+    return measures.over_training(run) | _at_the_density_of(run, _with_the_gate(run))
+
+
+def by_dimensions_kept(run: Run) -> dict[str, float]:
+    """`retrieval_p5_d<dimensions kept>`; and `matched.<score>`, with those, at the gate's density."""
+    labels, (thinned,) = measures.labels_of(run), _thinned(run, _with_the_gate(run))
+
+    def retrieval(g: Tensor) -> dict[str, float]:
+        return {f"retrieval_p5_d{kept}": retrieval_precision(g, labels, kept, (5,))[0] for kept in KEPT}
+
+    matched = scores_of(thinned, labels) | retrieval(thinned)
+    return retrieval(run.encode().g) | {f"matched.{name}": value for name, value in matched.items()}
 
 
 def whole_story(run: Run) -> dict[str, float | str]:
