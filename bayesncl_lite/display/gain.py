@@ -14,7 +14,8 @@ from ..studies.catalogue import NAMES
 from ..studies.claims import steps_of
 from ..studies.grids import PAIR
 from ..studies.measures import unpacked
-from .figures import arm_colour
+from ..studies.sparsity import KEPT
+from .figures import arm_colour, seeds_along
 from .tables import rows_of
 
 COUNTS = {"near_silent": "rare dimensions", "faint": "faint dimensions", "dead": "dead dimensions"}
@@ -115,4 +116,22 @@ def against_density(rows: pd.DataFrame, scores: Sequence[str]) -> Figure:
         axis.set_xticks([0.005, 0.02, 0.08], ["0.5%", "2%", "8%"])
         axis.minorticks_off()
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure
+
+
+def against_kept(rows: pd.DataFrame) -> Figure:
+    """Retrieval against the number of dimensions kept, from the rows of the study `retrieval`."""
+    figure, axis = plt.subplots(figsize=(5.2, 3))
+    for label, arm, prefix, style in (
+        ("NCL", "NCL", "", "-"),
+        ("thinned NCL", "NCL", "matched.", "--"),
+        ("BayesNCL", "BayesNCL", "", "-"),
+    ):
+        runs = rows[rows.arm == arm]
+        dots = pd.DataFrame({kept: runs[f"{prefix}retrieval_p5_d{kept}"] for kept in KEPT}).melt()
+        seeds_along(axis, dots.variable, dots.value, arm_colour(arm), label, style)
+    axis.set(xscale="log", xlabel="dimensions kept", ylabel=LABELS["retrieval_p5"].axis, ylim=(0, None))
+    axis.set_xticks(KEPT, [str(kept) for kept in KEPT])
+    axis.minorticks_off()
+    figure.legend(loc="outside upper center", ncols=3)
     return figure

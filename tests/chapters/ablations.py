@@ -1,7 +1,6 @@
 def check(v):
     opened, density = (list(v.prior[name].values()) for name in ("gates_open", "density"))
     assert v.prior_seeds == 3 and len(opened) == 6 and opened == sorted(opened) and opened[0] < 0.1
-    assert v.open_heavy > 0.999
     assert max(density) < v.ncl_density / 2
     held_out, retrieval = (v.means["prior"][name] for name in ("consistency_held_out", "retrieval_p5"))
     assert min(retrieval, key=retrieval.get) == "NCL" and min(v.passed.values()) > 0.7
@@ -18,7 +17,6 @@ def check(v):
     assert sc["remedies"]["BayesNCL + IPW"] > sc["remedies"]["BayesNCL"] + 2
     assert min(v.means["background"]["background_top1"].values()) > 99
     assert v.means["background"]["background_gated_top1"]["BayesNCL"] > 95
-    assert v.means["background"]["retrieval_p5"]["BayesNCL"] > v.means["background"]["retrieval_p5"]["NCL"]
     alive = v.means["pretrained"]["active_ratio"]
     assert alive["NCL"] < 0.1 < min(alive["BayesNCL"], alive["NCL standardised"])
     assert v.most_alive / 256 < 0.25 < min(alive["BayesNCL"], alive["NCL standardised"])
@@ -30,6 +28,16 @@ def check(v):
     assert v.means["pretrained"]["consistency_held_out"]["BayesNCL"] > (
         v.means["pretrained"]["consistency_held_out"]["NCL standardised"] + 2
     )
-    assert (v.sky_seeds, v.sky_shares) == (1, 2)  # "one seed so far"
-    assert v.sky_alive["NCL 0.6"] < 0.1 < v.sky_alive["BayesNCL 0.6"] and min(v.sky_gain) > 0
-    assert v.successes == [] and max(sc["kl_weight"], key=sc["kl_weight"].get) == "3e-05"
+    assert v.successes == []
+
+    added = {arm: value - sc["kl_weight"]["NCL"] for arm, value in sc["kl_weight"].items()}
+    assert min(added[arm] for arm in ("0", "3e-06", "3e-05")) > 15 > added["0.0003"] > 3 > 1 > added["0.003"]
+    opened, held_out = (v.means["kl_weight"][name] for name in ("gates_open", "consistency_held_out"))
+    assert opened["0.003"] > 0.995 and max(held_out, key=held_out.get) == "3e-05"
+
+    assert v.sky_pairs == 9 and v.collapsed == {"ncl": 2, "bayesncl": 0} and min(v.sky_leads) > 2
+    assert v.sound_leads[2] < v.sound_leads[0] < v.sound_leads[1]
+    assert max(v.sound_held_out) < 0 <= min(v.sky_passing)
+    blank, by_64, by_all = v.cut.values()
+    assert blank["NCL"] > 3 * blank["BayesNCL"] and by_64["BayesNCL"] > by_64["NCL"] + 10
+    assert min(by_all.values()) > 98

@@ -44,5 +44,9 @@ def check(v):
     held_out = v.rival["matched.consistency_held_out"]
     assert held_out["Top-32"] < held_out["BayesNCL"]
     assert len(v.retrieval_leads) == 3 and min(v.retrieval_leads) > 0
+    plain, with_gate = (v.uncut[arm] for arm in ("NCL", "BayesNCL"))
+    half, whole = "retrieval_p5_d128", "retrieval_p5_d256"
+    assert abs(with_gate[half] - with_gate[whole]) < 0.1 and with_gate[half] > plain[half] + 1
+    assert with_gate[whole] < plain[f"matched.{whole}"] < plain[whole] and 1.2 < v.uncut_times < 1.5
     assert rise["batch_statistics.consistency"] < rise["consistency"]
     assert [name for name, link in v.link.items() if link["BayesNCL"] < link["NCL"]] == ["gv_active"]
