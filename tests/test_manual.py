@@ -64,3 +64,8 @@ UNFINISHED = {"end_to_end", "resnet18", "thinned_cl"}  # the protocol counts the
 @pytest.mark.parametrize("study", sorted(set(STUDIES) - {"imagenet100"} - UNFINISHED))
 def test_every_arm_has_the_seeds_that_the_protocol_promises(study):
     assert runner.pending(study, runner.plan(study), records.SHIPPED) == []
+
+
+@pytest.mark.parametrize("study", ["dynamics", "prior", "kl_weight", "gate_design"])
+def test_a_finished_study_at_heads_has_every_run(study):
+    assert runner.pending(study, runner.plan(study, "heads"), records.SHIPPED) == []

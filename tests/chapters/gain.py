@@ -47,6 +47,7 @@ def check(v):
     plain, with_gate = (v.uncut[arm] for arm in ("NCL", "BayesNCL"))
     half, whole = "retrieval_p5_d128", "retrieval_p5_d256"
     assert abs(with_gate[half] - with_gate[whole]) < 0.1 and with_gate[half] > plain[half] + 1
+    assert all(with_gate[f"retrieval_p5_d{kept}"] < plain[f"retrieval_p5_d{kept}"] for kept in (16, 32))
     assert with_gate[whole] < plain[f"matched.{whole}"] < plain[whole] and 1.2 < v.uncut_times < 1.5
     assert rise["batch_statistics.consistency"] < rise["consistency"]
     assert [name for name, link in v.link.items() if link["BayesNCL"] < link["NCL"]] == ["gv_active"]
