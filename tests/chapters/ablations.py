@@ -13,11 +13,11 @@ def check(v):
     assert by_luck > 0.9 * jump > 10 and sc["prior"]["0.5"] - sc["prior"]["0.4"] < jump / 4
     assert min(sc["prior"], key=sc["prior"].get) == "0.2" and min(v.rare_ungated) > 10 and v.rare_gated == 0
     assert v.means["prior"]["consistency_gate_off"]["0.2"] > 2 * sc["prior"]["0.2"]
-    hard, by_luck, held = (
+    hard, by_luck = (
         v.means["gate_design"][name]["BayesNCL"] - v.means["gate_design"][name]["soft"]
-        for name in ("consistency", "consistency_shuffled", "consistency_held_out")
+        for name in ("consistency", "consistency_shuffled")
     )
-    assert by_luck > hard / 2 > 5 and held > 1 and v.together > 0.98
+    assert by_luck > hard / 2 > 5 and min(v.hard_leads) > 0 and v.together > 0.98
     assert sc["gate_design"]["depth 1"] < sc["gate_design"]["BayesNCL"] < sc["gate_design"]["depth 3"]
     assert sc["remedies"]["BayesNCL + IPW"] > sc["remedies"]["BayesNCL"] + 2
     assert min(v.means["background"]["background_top1"].values()) > 99

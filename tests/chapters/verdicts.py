@@ -16,3 +16,5 @@ def check(v):
         "not reproduced"
     }
     assert v.central == "not reproduced"
+    for claim in ("a hard gate has higher SC than a soft one", "weight 3e-5 has higher SC than 3e-3"):
+        assert v.long_sweeps[claim] == "reproduced"
