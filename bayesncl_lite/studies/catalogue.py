@@ -270,7 +270,7 @@ CAUSES = {
         *above("BayesNCL without decay", "BayesNCL", "entropy_sum"),
     ),
 }
-RETRIEVAL = {
+RETRIEVAL: dict[str, tuple[Term, ...]] = {
     f"by {kept} dimensions, BayesNCL retrieves better than {name}": (
         (1, "BayesNCL", f"retrieval_p5_d{kept}"),
         (-1, "NCL", f"{prefix}retrieval_p5_d{kept}"),
