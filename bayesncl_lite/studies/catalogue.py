@@ -271,7 +271,7 @@ CAUSES = {
     ),
 }
 RETRIEVAL: dict[str, tuple[Term, ...]] = {
-    f"by {kept} dimensions, BayesNCL retrieves better than {name}": (
+    f"with {kept} dimensions kept, BayesNCL retrieves better than {name}": (
         (1, "BayesNCL", f"retrieval_p5_d{kept}"),
         (-1, "NCL", f"{prefix}retrieval_p5_d{kept}"),
     )
