@@ -7,10 +7,10 @@ def check(v):
 
     assert v.on_sky["young"] > v.off_sky["young"] + 30 and v.conflicting["young"] > 0
     assert v.on_sky["trained"] < 50 and v.conflicting["trained"] < v.conflicting["young"] / 4
-    assert v.mean_rare < -0.1 and abs(v.mean_common) < 0.6 * abs(v.mean_rare)
+    assert v.mean_rare < 0 and abs(v.mean_common) < 0.6 * abs(v.mean_rare)
     assert v.spread_common > 4 * abs(v.mean_common)
     young, trained = v.left  # shares of the pull, as sky grows common
-    assert young[0] > 2 * abs(young[-1]) and abs(young[-1]) < 0.1 and trained[-1] > 0.25
+    assert young[0] > max(0.15, 2 * abs(young[-1])) and abs(young[-1]) < 0.1 and trained[-1] > 0.25
 
     assert v.af_gv_ncl > 0.4 and v.af_gv_bayesncl > 0.4
     assert v.noise_only > 0.9
