@@ -39,13 +39,17 @@ def sibling(run: Run, **changes: Any) -> Run:
 def retrieval(run: Run) -> dict[str, float]:
     """`retrieval_p<k>_d<dimensions kept>`, at the sizes of the paper's Table 11."""
     g = run.encode().g
-    columns: dict[str, float] = {}
-    for kept in KEPT_OF_2048 if g.shape[1] >= 2048 else KEPT_DIMENSIONS:
-        precision = retrieval_precision(g, labels_of(run), kept, RETRIEVAL_NEIGHBOURS)
-        columns |= {
-            f"retrieval_p{k}_d{kept}": p for k, p in zip(RETRIEVAL_NEIGHBOURS, precision, strict=True)
-        }
-    return columns
+    cuts = KEPT_OF_2048 if g.shape[1] >= 2048 else KEPT_DIMENSIONS
+    return retrieval_at(g, labels_of(run), cuts, RETRIEVAL_NEIGHBOURS)
+
+
+def retrieval_at(g: Tensor, labels: Tensor, cuts: Iterable[int], ks: tuple[int, ...]) -> dict[str, float]:
+    """`retrieval_p<k>_d<dimensions kept>` of features [N, K], for each number of dimensions in `cuts`."""
+    return {
+        f"retrieval_p{k}_d{kept}": precision
+        for kept in cuts
+        for k, precision in zip(ks, retrieval_precision(g, labels, kept, ks), strict=True)
+    }
 
 
 def gradient_dynamics(run: Run) -> dict[str, float]:

@@ -66,12 +66,9 @@ def at_the_gates_density(run: Run) -> dict[str, float | str]:
 def by_dimensions_kept(run: Run) -> dict[str, float]:
     """`retrieval_p5_d<dimensions kept>`; and `matched.<score>`, with those, at the gate's density."""
     labels, (thinned,) = measures.labels_of(run), _thinned(run, _with_the_gate(run))
-
-    def retrieval(g: Tensor) -> dict[str, float]:
-        return {f"retrieval_p5_d{kept}": retrieval_precision(g, labels, kept, (5,))[0] for kept in KEPT}
-
-    matched = scores_of(thinned, labels) | retrieval(thinned)
-    return retrieval(run.encode().g) | {f"matched.{name}": value for name, value in matched.items()}
+    trained = measures.retrieval_at(run.encode().g, labels, KEPT, (5,))
+    matched = scores_of(thinned, labels) | measures.retrieval_at(thinned, labels, KEPT, (5,))
+    return trained | {f"matched.{name}": value for name, value in matched.items()}
 
 
 def whole_story(run: Run) -> dict[str, float | str]:
