@@ -91,6 +91,16 @@ def test_the_studies_at_heads_record_theirs(study, name, monkeypatch):
     assert wanted and wanted <= set(study(name, "--preset", "heads", "--no-compile").columns)
 
 
+def test_a_row_says_when_it_joins_rows_on_other_frozen_weights(study, tmp_path, capsys):
+    at_heads = ("background", "--preset", "heads", "--no-compile")
+    rows = study(*at_heads)
+    frozen = bl.Run(next((tmp_path / "runs").glob("scenes-cl-*"))).weights_digest()
+    assert rows.frozen_weights.tolist() == [frozen, frozen] and "may differ" not in capsys.readouterr().out
+    rows.assign(frozen_weights=["0" * 16, None]).to_csv(tmp_path / "background.csv", index=False)
+    assert study(*at_heads, "--seeds", 1).frozen_weights[0] == "0" * 16
+    assert capsys.readouterr().out.count("may differ from those of 2 rows") == 2
+
+
 def test_imagenet100_runs_on_a_small_folder(study, tmp_path, refused):
     assert "needs --data" in refused("study", "imagenet100")
     for index, image in enumerate(scenes.generate(12).images.numpy()):

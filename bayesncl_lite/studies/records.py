@@ -16,6 +16,7 @@ from ..system.locations import CHECKOUT, PACKAGE, data_folder
 FORMAT_VERSION = 1
 KEY = ["scale", "dataset", "arm", "seed", "run"]
 FINGERPRINTS = ["data_fingerprint", "scoring_fingerprint"]
+FROZEN = "frozen_weights"
 # A wheel carries the book's records, so that a downloaded chapter finds them.
 SHIPPED = CHECKOUT / "data/results" if CHECKOUT else PACKAGE / "_records"
 
@@ -39,7 +40,7 @@ def read_file(path: Path, **options: Any) -> pd.DataFrame:
     """One study's rows; none if the file does not exist."""
     if not path.exists():
         return pd.DataFrame(columns=KEY)
-    as_text = {"dtype": dict.fromkeys(["arm", "run", "commit", "code", *FINGERPRINTS], str)}
+    as_text = {"dtype": dict.fromkeys(["arm", "run", "commit", "code", FROZEN, *FINGERPRINTS], str)}
     rows = read_own_csv(path, ["format_version", "seed"], KEY, **as_text | options)
     version = rows.format_version.astype(float).max()
     if version > FORMAT_VERSION:

@@ -22,6 +22,7 @@ from ..system import hardware
 from ..system.errors import UserError
 from . import records
 from .grids import STUDIES, Study, declared
+from .records import FROZEN
 
 PROVENANCE = ("commit", "code", "data_fingerprint", "train_images", "hardware", "dtype", "torch")
 
@@ -151,6 +152,17 @@ def run_study(
         row = _shared(job, folder) or measured(job.config, records.runs_folder(folder), job.study.measure)
         records.append(folder / f"{name}.csv", job.key | row)
         say(f"[{number}/{len(todo)}] {job.dataset}, {job.arm}, seed {job.config.seed}")
+        if others := _on_other_weights(job, row, folder / f"{name}.csv"):
+            say(f"    its frozen weights may differ from those of {others} rows; --fresh gives all the same")
+
+
+def _on_other_weights(job: Job, row: Mapping[str, Any], path: Path) -> int:
+    """How many rows beside `row` name other frozen weights, or none. Each processor trains its own."""
+    if FROZEN not in row:
+        return 0
+    rows = records.read_file(path, dtype=str)
+    beside = rows[(rows.scale == job.scale) & (rows.dataset == job.dataset)]
+    return int((beside[FROZEN] != row[FROZEN]).sum())
 
 
 def _shared(job: Job, folder: Path) -> dict[str, Any] | None:
@@ -158,7 +170,8 @@ def _shared(job: Job, folder: Path) -> dict[str, Any] | None:
     if job.study.measure:
         return None
     config = job.config
-    common = {*config.identity(), *PROVENANCE, *records.FINGERPRINTS, "train_seconds", "final_loss", *LABELS}
+    origin = (*PROVENANCE, *records.FINGERPRINTS, FROZEN)
+    common = {*config.identity(), *origin, "train_seconds", "final_loss", *LABELS}
     dtype = hardware.precision_name(config.precision, hardware.choose_device(config.device))
     same = {"run": job.key["run"], "code": training_code(config), "dtype": dtype}
     for row in _all_rows(folder):
@@ -187,6 +200,8 @@ def measured(
     row = run.config.identity()
     row |= {key: Path(row[key]).name for key in ("data", "classes", "frozen_from")}  # no local path
     row |= {key: run.manifest[key] for key in PROVENANCE} | _fingerprints(run.data)
+    if config.frozen_from:
+        row[FROZEN] = run.manifest[FROZEN]
     if config.epochs:
         row |= {"train_seconds": run.history.seconds.sum(), "final_loss": run.history.loss.iloc[-1]}
     run.model = on_device(run.model, hardware.choose_device(config.device))
