@@ -72,7 +72,7 @@ def test_a_stopped_study_goes_on_and_scales_sit_side_by_side(study, monkeypatch,
     assert (tmp_path / "background.csv").read_text().startswith(first)
 
 
-@pytest.mark.parametrize("name", ["main", "dynamics", "metric"])
+@pytest.mark.parametrize("name", ["main", "dynamics", "metric", "end_to_end"])
 def test_studies_record_the_columns_that_claims_read(study, name):
     wanted = {
         column for claim in CLAIMS if claim.study == name and not claim.scale for _, _, column in claim.terms
@@ -273,6 +273,17 @@ def test_a_study_ends_with_its_effects_beside_the_books(study, capsys, tmp_path)
         "SC than NCL\n    here +0.00 [+0.00, +0.00], 3 seeds: not reproduced\n    book +0.68 [+0.17, +1.19]"
         in (tables.beside_the_books("main", repeat))
     )
+
+
+def test_a_verdict_names_a_network_that_is_not_the_papers_and_the_runs_that_are_missing(monkeypatch):
+    rows = pd.DataFrame({"arm": ["NCL", "BayesNCL"], "consistency": [1, 2], "train_seconds": 90})
+    rows = rows.assign(scale="paper-cifar", dataset="cifar100", seed=0, epochs=402, backbone="small")
+    monkeypatch.setattr(records, "read", lambda *_: rows)
+    verdicts = claims.assess(catalogue.OUR_QUESTIONS["end_to_end"][0], records.read)
+    caption = tables.verdicts(verdicts, questions=True).caption
+    assert "paper-cifar, small backbone, 402 epochs, 1 seed" in caption
+    assert "2 of its 6 runs are recorded, and trained for 3 minutes" in caption
+    assert claims.describe_scale(rows.assign(backbone="resnet18")) == "paper-cifar, 402 epochs"
 
 
 def test_the_papers_cifar_100_models_lie_on_a_line():

@@ -142,8 +142,15 @@ def _repeat(study: str, preset: str) -> str:
     """The command that repeats a study, with the time that its recorded rows took."""
     rows = records.read(study, preset)
     flags = f" --preset {preset}" * (preset != STUDIES[study].preset)
+    grid = declared(study, preset)
+    planned = sum(grid.seeds(dataset, arm) for dataset in grid.datasets for arm in grid.arms)
+    runs = (
+        f"{len(rows)} of its {planned} runs are recorded, and"
+        if len(rows) < planned
+        else f"Its {len(rows)} recorded runs"
+    )
     return (
-        f"<br>To repeat: <code>bayesncl study {study}{flags} --fresh</code>. Its {len(rows)} recorded runs "
+        f"<br>To repeat: <code>bayesncl study {study}{flags} --fresh</code>. {runs} "
         f"trained for {rows.get('train_seconds', pd.Series()).sum() / 60:.0f} minutes."
     )
 

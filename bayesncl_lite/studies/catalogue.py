@@ -292,11 +292,14 @@ PAPER_CLAIMS = {
     "ablations": ABLATIONS,
     "ImageNet-100": _main("imagenet100"),
 }
-PAPER_CLAIMS["ResNet-18"] = [
-    dataclasses.replace(claim, study="resnet18", paper_study=claim.study, scale="")
-    for claim in (SUPPRESSION, *_main("cifar100"), *PAPER_CLAIMS["dynamics"])
-    if {arm for _, arm, _ in claim.terms} <= PAIR.keys()
-]
+PAPER_CLAIMS |= {
+    group: [
+        dataclasses.replace(claim, study=study, paper_study=claim.study, scale="")
+        for claim in (SUPPRESSION, *_main("cifar100"), *PAPER_CLAIMS["dynamics"])
+        if {arm for _, arm, _ in claim.terms} <= PAIR.keys()
+    ]
+    for group, study in (("long, end to end", "end_to_end"), ("ResNet-18", "resnet18"))
+}
 # The paper supports these with pictures. The gates chapter draws the same pictures for small models.
 NOT_TESTED = [
     judge("Appendix J", "ImageNet-100: NCL's dimensions of highest entropy show backgrounds", [], ""),
@@ -328,7 +331,7 @@ OUR_QUESTIONS = {
         Claim("ours", f"{network}: {text}", study, "cifar100", terms)
         for study, network in (("end_to_end", "small network"), ("resnet18", "ResNet-18"))
         for text, terms in (
-            {"the gate raises SC": above("BayesNCL", "NCL")} | GAIN | _rivals_the_gate("NCL")
+            {"the gate raises SC": above("BayesNCL", "NCL")} | GAIN | _rivals_the_gate("NCL") | RETRIEVAL
         ).items()
     ],
     "thinned_cl": [

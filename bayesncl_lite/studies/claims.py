@@ -116,7 +116,12 @@ def steps_of(rows: pd.DataFrame) -> int:
 
 
 def describe_scale(rows: pd.DataFrame) -> str:
-    return f"{rows.scale.iloc[0]}, {rows.epochs.max()} epochs" if len(rows) else ""
+    if rows.empty:
+        return ""
+    scale = rows.scale.iloc[0]
+    # The name of a `paper-` preset alone would promise the paper's network.
+    small = scale.startswith("paper-") and set(rows.get("backbone", ())) == {"small"}
+    return f"{scale}, {'small backbone, ' * small}{rows.epochs.max()} epochs"
 
 
 def _can_test(claim: Claim, scale: str) -> bool:

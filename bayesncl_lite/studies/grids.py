@@ -225,7 +225,7 @@ STUDIES |= {
         PAIR,
         preset="paper-cifar",
         at_lite={},
-        measure=sparsity.whole_story,
+        measure=sparsity.whole_story_with_dynamics,
         changes=PAPER_STEPS
         | {"backbone": "small", "hidden": 512, "probe_epochs": 20, "probe_views": False, "precision": "auto"},
     ),

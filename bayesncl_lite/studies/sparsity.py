@@ -79,5 +79,5 @@ def whole_story(run: Run) -> dict[str, float | str]:
 
 
 def whole_story_with_dynamics(run: Run) -> dict[str, float | str]:
-    """For runs that are too dear to be shared between two studies."""
-    return whole_story(run) | measures.dimensions_over_training(run)
+    """Also `by_dimensions_kept`. For runs that are too dear to be shared between studies."""
+    return by_dimensions_kept(run) | whole_story(run) | measures.dimensions_over_training(run)

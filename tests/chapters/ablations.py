@@ -41,6 +41,7 @@ def check(v):
     assert opened["0.003"] > 0.995 and max(held_out, key=held_out.get) == "3e-05"
 
     assert v.sky_pairs == 9 and v.collapsed == {"ncl": 2, "bayesncl": 0} and min(v.sky_leads) > 2
+    assert v.collapsed_at == [0.6, 0.95]  # as the verdict page says
     assert v.sound_leads[2] < v.sound_leads[0] < v.sound_leads[1]
     assert max(v.sound_held_out) < 0 <= min(v.sky_passing)
     blank, by_64, by_all = v.cut.values()
