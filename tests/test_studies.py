@@ -286,6 +286,13 @@ def test_a_verdict_names_a_network_that_is_not_the_papers_and_the_runs_that_are_
     assert claims.describe_scale(rows.assign(backbone="resnet18")) == "paper-cifar, 402 epochs"
 
 
+def test_a_short_sweep_links_to_its_rows_and_not_to_the_long_sweeps_figure():
+    claim = next(claim for claim in catalogue.ABLATIONS if claim.study == "prior")
+    links = {v.scale.split(",")[0]: tables.verdicts([v]).data.see[0] for v in claims.assess(claim)}
+    assert "ablations.ipynb" in links["heads"] and "ablations.ipynb" not in links["lite"]
+    assert all("prior.csv" in link for link in links.values())
+
+
 def test_the_papers_cifar_100_models_lie_on_a_line():
     models = faint.comparable_models("cifar100")
     line = faint.line_through(models)

@@ -23,7 +23,7 @@ from ..studies.claims import (
     effects,
     interval,
 )
-from ..studies.grids import STUDIES, declared
+from ..studies.grids import AT_HEADS, STUDIES, declared
 from ..theory.finding import Finding
 
 CONSISTENCY = [
@@ -130,12 +130,14 @@ def _preset(verdict: Verdict) -> str:
 
 
 def _trail(verdict: Verdict) -> str:
-    """Links to a verdict's figure and to its rows."""
+    """Links to a verdict's rows, and to its figure unless a longer sweep has replaced that."""
     if not (verdict.study and verdict.seeds):
         return ""
     long_run = _preset(verdict) == "heads" and verdict.study in ("main", "dynamics")
     chapter = "gain" if long_run else _CHAPTERS.get(verdict.study, "ablations")
-    return f'<a href="{chapter}.ipynb">figure</a>,\n<a href="../data/results/{verdict.study}.csv">rows</a>'
+    undrawn = chapter == "ablations" and verdict.study in AT_HEADS and _preset(verdict) != "heads"
+    figure = "" if undrawn else f'<a href="{chapter}.ipynb">figure</a>,\n'
+    return f'{figure}<a href="../data/results/{verdict.study}.csv">rows</a>'
 
 
 def _repeat(study: str, preset: str) -> str:
