@@ -53,6 +53,7 @@ def test_the_readmes_headline_is_what_the_records_give():
     paper = [records.paper_value("main", "cifar100", arm, "consistency") for arm in ("NCL", "BayesNCL")]
     shuffled, excess = (gain("main", "heads", f"consistency_{kind}") for kind in ("shuffled", "excess"))
     figures = (*gain("main", "heads"), paper[1] - paper[0], shuffled[0], *excess)
+    figures += tuple(gain("end_to_end", "paper-cifar", f"consistency{kind}")[0] for kind in ("", "_shuffled"))
     figures += gain("main", "lite")
     headline = (ROOT / "README.md").read_text(encoding="utf-8").split("##")[0]
     assert re.findall(r"\d+\.\d+", headline) == [f"{figure:.1f}" for figure in figures]

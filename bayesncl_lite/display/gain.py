@@ -30,16 +30,17 @@ def pair(study: str, scale: str) -> pd.DataFrame:
 
 def headline() -> Figure:
     """SC on CIFAR-100 in the paper and in our runs, with the part that shuffled labels also give."""
-    ours = {
-        "frozen backbone": pair("main", "heads"),
-        "frozen backbone ": pair("causes", "heads"),
-        "end to end": pair("main", "lite"),
-    }
-    figure, axis = plt.subplots(figsize=(6.4, 3.5))
+    ours = [
+        ("frozen backbone", pair("main", "heads")),
+        ("frozen backbone", pair("causes", "heads")),
+        ("end to end", pair("end_to_end", "paper-cifar")),
+        ("end to end", pair("main", "lite")),
+    ]
+    figure, axis = plt.subplots(figsize=(6.4, 4))
     labels = ["the paper\n39,000 steps"]
     for offset, arm in zip((-0.19, 0.19), PAIR, strict=True):
         sizes = [records.paper_value("main", "cifar100", arm, "consistency")]
-        for place, rows in enumerate(ours.values(), 1):
+        for place, (_, rows) in enumerate(ours, 1):
             runs = rows[rows.arm == arm]
             sizes.append(runs.consistency.mean())
             axis.barh(
@@ -47,9 +48,9 @@ def headline() -> Figure:
             )
             axis.plot(runs.consistency, [place + offset] * len(runs), "k.", markersize=4)
         axis.barh([place + offset for place in range(len(sizes))], sizes, 0.36, color=arm_colour(arm))
-    for name, rows in ours.items():
+    for name, rows in ours:
         steps, seeds = steps_of(rows), rows.seed.nunique()
-        labels.append(f"ours, {name.strip()}\n{steps:,.0f} steps, {seeds} seed{'s' * (seeds > 1)}")
+        labels.append(f"ours, {name}\n{steps:,.0f} steps, {seeds} seed{'s' * (seeds > 1)}")
     axis.set(yticks=range(len(labels)), yticklabels=labels, xlabel="semantic consistency on CIFAR-100 (%)")
     axis.invert_yaxis()
     keys = [Patch(color=arm_colour(arm), label=arm) for arm in PAIR]

@@ -51,3 +51,16 @@ def check(v):
     assert with_gate[whole] < plain[f"matched.{whole}"] < plain[whole] and 1.2 < v.uncut_times < 1.5
     assert rise["batch_statistics.consistency"] < rise["consistency"]
     assert [name for name, link in v.link.items() if link["BayesNCL"] < link["NCL"]] == ["gv_active"]
+
+    plain, with_gate = v.whole["NCL"], v.whole["BayesNCL"]
+    added = {name: with_gate[name] - plain[name] for name in plain}
+    assert v.whole_seeds == 1 and len(v.whole_leads) == 10 and min(v.whole_leads) > 0
+    assert added["consistency"] > rise["consistency"] and added["consistency_held_out"] > 1
+    assert added["consistency_shuffled"] > 0.75 * added["consistency"] and -1 < added["linear_top1"] < 0
+    assert with_gate["near_silent"] > 10 and plain["near_silent"] == 0 and v.whole_passing > 0
+    assert abs(v.on_line - with_gate["consistency"]) < 1
+    assert plain["matched.consistency_held_out"] > with_gate["consistency_held_out"]
+    assert max(lead for name, lead in added.items() if name.startswith("retrieval_p5_d")) < 0
+    in_training_mode = "batch_statistics.consistency"
+    assert added[in_training_mode] / added["consistency"] < rise[in_training_mode] / rise["consistency"]
+    assert added[f"{in_training_mode}_held_out"] < 0 and abs(added["batch_statistics.retrieval_p5"]) < 0.5

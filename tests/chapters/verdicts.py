@@ -9,8 +9,9 @@ def check(v):
         for claim in ("the gate costs no probe accuracy", "BayesNCL retrieves better than NCL"):
             assert v.verdicts[f"{data}: {claim}"] == "inconclusive"
     assert v.verdicts["CIFAR-100: BayesNCL has higher SC than NCL"] == "direction only"
-    non_negative, long, short, *gradients = v.shares
-    assert non_negative > 1 and 0.8 < long < 1.2 and 0 < short < 0.2 and max(gradients) < 0
+    non_negative, frozen, end_to_end, short, *gradients = v.shares
+    assert non_negative > 1 and 0 < short < 0.2 and max(gradients) < 0
+    assert 0.8 < frozen < 1 and 0.8 < end_to_end < 1
     assert v.verdicts["CIFAR-100: BayesNCL's SC is over twice NCL's"] == "not reproduced"
     assert {verdict for claim, verdict in v.verdicts.items() if "the gate weakens" in claim} == {
         "not reproduced"

@@ -4,6 +4,6 @@ def check(v):
     assert len(set(counts)) >= 8  # a few at a time
     assert all(mask == sorted(mask) for mask in v.masks_at_start)  # the commonest first
     assert len(set(v.open_at_paper_weight)) == 1  # "whatever the prior"
-    long, short = v.rises["heads"], v.rises["lite"]
-    assert long["consistency_shuffled"] > long["consistency"] / 2 > v.paper / 3
-    assert 0 < short["consistency"] < 3
+    for long in (v.rises["heads"], v.rises["paper-cifar"]):
+        assert long["consistency_shuffled"] > long["consistency"] / 2 > v.paper / 3
+    assert 0 < v.rises["lite"]["consistency"] < 3
