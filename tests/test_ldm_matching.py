@@ -115,6 +115,7 @@ def test_the_plane_uses_unnormalised_rectified_masked_features(tiny, method):
     "arm", ["plane-kernel", "plane-logdet-mi", "sphere-knn", "bayesncl-sphere-logdet-mi"]
 )
 def test_an_arm_trains_and_is_measured(tiny, tmp_path, arm):
+    tiny = tiny.replace(epochs=8)  # after three, rounding decides whether the features have spread
     run = bl.train(tiny, out=tmp_path, progress=False, **study.ARMS[arm])
     measured = study.measure(run)
     assert run.history.loss.iloc[-1] < run.history.loss.iloc[0]
