@@ -286,6 +286,13 @@ def test_a_verdict_names_a_network_that_is_not_the_papers_and_the_runs_that_are_
     assert claims.describe_scale(rows.assign(backbone="resnet18")) == "paper-cifar, 402 epochs"
 
 
+def test_a_table_speaks_of_a_spread_only_if_it_has_several_seeds(monkeypatch):
+    rows = records.read("causes", "heads")
+    assert tables.scores("causes", ["consistency"]).caption.endswith("3 seeds. Mean ± standard deviation.")
+    monkeypatch.setattr(records, "read", lambda *_: rows[rows.seed == 0])
+    assert tables.scores("causes", ["consistency"]).caption.endswith("1 seed.")
+
+
 def test_a_short_sweep_links_to_its_rows_and_not_to_the_long_sweeps_figure():
     claim = next(claim for claim in catalogue.ABLATIONS if claim.study == "prior")
     links = {v.scale.split(",")[0]: tables.verdicts([v]).data.see[0] for v in claims.assess(claim)}

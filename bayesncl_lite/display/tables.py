@@ -234,7 +234,8 @@ def _caption(rows: pd.DataFrame) -> str:
         f"{_seed_range(group.groupby('arm').size())}"
         for _, group in rows.groupby("scale")
     ]
-    return "; ".join(notes) + ". Mean ± standard deviation." if notes else "Not run."
+    spread = " Mean ± standard deviation." * (rows.seed.nunique() > 1)
+    return f"{'; '.join(notes)}.{spread}" if notes else "Not run."
 
 
 def _with_tinted_verdicts(table: pd.DataFrame) -> Any:
