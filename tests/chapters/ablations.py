@@ -40,6 +40,17 @@ def check(v):
     opened, held_out = (v.means["kl_weight"][name] for name in ("gates_open", "consistency_held_out"))
     assert opened["0.003"] > 0.995 and max(held_out, key=held_out.get) == "3e-05"
 
+    narrow, middle, wide = (
+        {name: m[f"BayesNCL {k}"] - m[f"NCL {k}"] for name, m in v.means["width"].items()}
+        for k in (64, 256, 1024)
+    )
+    assert sc["width"]["NCL 64"] < sc["width"]["NCL 256"] < sc["width"]["NCL 1024"]
+    assert 0 < narrow["consistency"] < middle["consistency"] < wide["consistency"]
+    assert wide["consistency_shuffled"] > 0.9 * wide["consistency"] and wide["consistency_held_out"] < 0
+    rare = v.means["width"]["near_silent"]
+    assert rare["BayesNCL 1024"] - rare["BayesNCL 256"] > (1024 - 256) / 2
+    assert wide["retrieval_p5"] > 2 and max(abs(narrow["retrieval_p5"]), abs(middle["retrieval_p5"])) < 0.5
+
     assert v.sky_pairs == 9 and v.collapsed == {"ncl": 2, "bayesncl": 0} and min(v.sky_leads) > 2
     assert v.collapsed_at == [0.6, 0.95]  # as the verdict page says
     assert v.sound_leads[2] < v.sound_leads[0] < v.sound_leads[1]
