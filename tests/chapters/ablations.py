@@ -49,6 +49,7 @@ def check(v):
     assert wide["consistency_shuffled"] > 0.9 * wide["consistency"] and wide["consistency_held_out"] < 0
     rare = v.means["width"]["near_silent"]
     assert rare["BayesNCL 1024"] - rare["BayesNCL 256"] > (1024 - 256) / 2
+    assert 0.5 < retrieval["0.8"] - retrieval["NCL"] < 1
     assert wide["retrieval_p5"] > 2 and max(abs(narrow["retrieval_p5"]), abs(middle["retrieval_p5"])) < 0.5
 
     assert v.sky_pairs == 9 and v.collapsed == {"ncl": 2, "bayesncl": 0} and min(v.sky_leads) > 2

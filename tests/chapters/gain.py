@@ -52,6 +52,16 @@ def check(v):
     assert rise["batch_statistics.consistency"] < rise["consistency"]
     assert [name for name, link in v.link.items() if link["BayesNCL"] < link["NCL"]] == ["gv_active"]
 
+    assert v.table_seeds == [3, 3]
+    sc, held_out = (v.on_hundred[f"consistency{kind}"] for kind in ("", "_held_out"))
+    assert max(sc["NCL"], sc["Top-k"]) < min(sc["BayesNCL"], sc["Gumbel"])
+    assert max(held_out, key=held_out.get) == "BayesNCL"
+    assert max(v.on_hundred["retrieval_p5"], key=v.on_hundred["retrieval_p5"].get) == "Gumbel"
+    on_ten = {name: means["BayesNCL"] - means["NCL"] for name, means in v.on_ten.items()}
+    assert 0 < on_ten["consistency"] < min(on_ten["consistency_shuffled"], rise["consistency"])
+    assert on_ten["consistency"] < v.on_ten["consistency"]["NCL"] / 4 and on_ten["consistency_held_out"] < 0
+    assert v.paper_ten["BayesNCL"] - v.paper_ten["NCL"] < v.paper_sc["BayesNCL"] - v.paper_sc["NCL"]
+
     plain, with_gate = v.whole["NCL"], v.whole["BayesNCL"]
     added = {name: with_gate[name] - plain[name] for name in plain}
     assert v.whole_seeds == 1 and len(v.whole_leads) == 10 and min(v.whole_leads) > 0

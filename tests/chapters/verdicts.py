@@ -16,6 +16,8 @@ def check(v):
     assert {verdict for claim, verdict in v.verdicts.items() if "the gate weakens" in claim} == {
         "not reproduced"
     }
+    assert v.long_runs["CIFAR-100: BayesNCL has higher SC than Top-k"] == "reproduced"
+    assert v.long_runs["CIFAR-100: straight-through has higher SC than Gumbel"] == "inconclusive"
     assert v.central == "not reproduced"
     for claim in ("a hard gate has higher SC than a soft one", "weight 3e-5 has higher SC than 3e-3"):
-        assert v.long_sweeps[claim] == "reproduced"
+        assert v.long_runs[claim] == "reproduced"
