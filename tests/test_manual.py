@@ -67,6 +67,8 @@ def test_every_arm_has_the_seeds_that_the_protocol_promises(study):
     assert runner.pending(study, runner.plan(study), records.SHIPPED) == []
 
 
-@pytest.mark.parametrize("study", ["main", "dynamics", "prior", "kl_weight", "gate_design", "width"])
+@pytest.mark.parametrize(
+    "study", ["main", "dynamics", "prior", "kl_weight", "gate_design", "width", "batch_size"]
+)
 def test_a_finished_study_at_heads_has_every_run(study):
     assert runner.pending(study, runner.plan(study, "heads"), records.SHIPPED) == []

@@ -52,6 +52,13 @@ def check(v):
     assert 0.5 < retrieval["0.8"] - retrieval["NCL"] < 1
     assert wide["retrieval_p5"] > 2 and max(abs(narrow["retrieval_p5"]), abs(middle["retrieval_p5"])) < 0.5
 
+    by_batch = v.means["batch_size"]
+    lead = {name: m["BayesNCL 256"] - m["NCL 1024"] for name, m in by_batch.items()}
+    assert lead["consistency_shuffled"] > 0.9 * lead["consistency"] > 10
+    assert (
+        abs(lead["consistency_held_out"]) < 1 and sc["batch_size"]["NCL 1024"] < sc["batch_size"]["NCL 256"]
+    )
+
     assert v.sky_pairs == 9 and v.collapsed == {"ncl": 2, "bayesncl": 0} and min(v.sky_leads) > 2
     assert v.collapsed_at == [0.6, 0.95]  # as the verdict page says
     assert v.sound_leads[2] < v.sound_leads[0] < v.sound_leads[1]

@@ -18,6 +18,8 @@ def check(v):
     }
     assert v.long_runs["CIFAR-100: BayesNCL has higher SC than Top-k"] == "reproduced"
     assert v.long_runs["CIFAR-100: straight-through has higher SC than Gumbel"] == "inconclusive"
+    assert v.long_runs["BayesNCL at batch 256 has higher SC than NCL at 1024"] == "reproduced"
+    assert v.long_runs["NCL's SC grows from batch 256 to 1024"] == "inconclusive"
     assert v.central == "not reproduced"
     for claim in ("a hard gate has higher SC than a soft one", "weight 3e-5 has higher SC than 3e-3"):
         assert v.long_runs[claim] == "reproduced"
