@@ -59,7 +59,7 @@ def test_the_readmes_headline_is_what_the_records_give():
     assert re.findall(r"\d+\.\d+", headline) == [f"{figure:.1f}" for figure in figures]
 
 
-UNFINISHED = {"end_to_end", "resnet18", "thinned_cl"}  # the protocol counts their rows
+UNFINISHED = {"end_to_end", "resnet18"}  # the protocol counts their rows
 
 
 @pytest.mark.parametrize("study", sorted(set(STUDIES) - {"imagenet100"} - UNFINISHED))

@@ -16,9 +16,10 @@ def check(v):
     for gv in ("gv", "gv_steps"):
         assert 0.5 < getattr(v, f"{gv}_af_gv_NCL") <= getattr(v, f"{gv}_af_gv_BayesNCL")
         assert -0.5 > getattr(v, f"{gv}_gv_sc_NCL") >= getattr(v, f"{gv}_gv_sc_BayesNCL")
-    lead, by_luck, held_out = (
-        v.thin[f"matched.consistency{kind}"]["NCL"] - v.thin[f"matched.consistency{kind}"]["CL"]
-        for kind in ("", "_shuffled", "_held_out")
-    )
-    assert lead > (v.thin["consistency"]["NCL"] - v.thin["consistency"]["CL"]) / 2
-    assert by_luck > lead / 2 and held_out > 1
+    for thin in v.thin.values():
+        lead, by_luck, held_out = (
+            thin[f"matched.consistency{kind}"]["NCL"] - thin[f"matched.consistency{kind}"]["CL"]
+            for kind in ("", "_shuffled", "_held_out")
+        )
+        assert by_luck > lead / 2 > 0 and held_out > 1
+    assert v.closed["cifar100"] < 0.5 < v.closed["cifar10"]
