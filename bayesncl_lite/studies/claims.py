@@ -106,7 +106,10 @@ def effects(rows: pd.DataFrame, terms: tuple[Term, ...]) -> pd.Series:
     """The weighted sum for each seed that has every arm. An undefined score stays NaN: no run is dropped."""
     if any(column not in rows for _, _, column in terms):
         return pd.Series(dtype=float)
-    parts = [weight * rows[rows.arm == arm].set_index("seed")[column] for weight, arm, column in terms]
+    # The column first: a study has hundreds, and selecting rows copies each of them.
+    parts = [
+        weight * rows[column].set_axis(rows.seed)[rows.arm.to_numpy() == arm] for weight, arm, column in terms
+    ]
     return pd.concat(parts, axis=1, join="inner").sum(axis=1, skipna=False)
 
 
