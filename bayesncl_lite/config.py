@@ -158,7 +158,8 @@ class Config:
     jitter: float = setting(1.0, "strength of colour jitter; 1 is the paper's", UNIT)
     blur: float = setting(0.5, "chance that a view is blurred", UNIT)
 
-    snapshot_size: int = setting(5_000, "test images scored at ten points in training", POSITIVE)
+    snapshot_size: int = setting(5_000, "test images scored at each snapshot", POSITIVE)
+    snapshots: int = setting(10, "points of training at which each dimension is scored", between(1, 1_000))
     probe_epochs: int = setting(50, "epochs of the linear probe", POSITIVE)
     probe_views: bool = setting(True, "train the probe on fresh crops and flips")
 

@@ -60,12 +60,17 @@ def check_table(rows: int, dimensions: int, what: str = "classes, counted from 0
         raise UserError(f"{rows} {what} times {dimensions} dimensions is more than {limit}")
 
 
-def magnitudes(features: Tensor) -> Iterator[Tensor]:
-    """|g| for unit-length rows, a chunk of rows at a time."""
+def unit_rows(features: Tensor) -> Iterator[Tensor]:
+    """The rows at unit length, a chunk of them at a time."""
     for chunk in features.split(CHUNK):
         if not chunk.isfinite().all():
             raise UserError("the features contain NaN or infinity")
-        yield unit(chunk).abs()
+        yield unit(chunk)
+
+
+def magnitudes(features: Tensor) -> Iterator[Tensor]:
+    """|g| for unit-length rows, a chunk of rows at a time."""
+    return (chunk.abs() for chunk in unit_rows(features))
 
 
 def class_tables(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

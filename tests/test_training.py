@@ -262,7 +262,7 @@ def test_correlations_are_of_ranks_and_leave_out_dead_dimensions():
         "sc": torch.tensor([math.nan, 4, 3, 1, 2]),
     }
     assert correlations(snapshot) == pytest.approx({"af_gv": 1, "af_sc": -0.8, "gv_sc": -0.8})
-    assert snapshot_epochs(200) == set(range(20, 201, 20)) and snapshot_epochs(3) == {1, 2, 3}
+    assert snapshot_epochs(200, 10) == set(range(20, 201, 20)) and snapshot_epochs(3, 10) == {1, 2, 3}
 
 
 def test_a_gate_starts_where_it_is_told_and_half_closed_by_default(tiny):

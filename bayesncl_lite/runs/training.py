@@ -157,7 +157,8 @@ def _fit(
     )
     with bar, hardware.tuned(device):
         for epoch in range(saved_epoch + 1, config.epochs + 1):
-            recorder = GradientRecorder() if epoch in snapshot_epochs(config.epochs) else None
+            is_snapshot = epoch in snapshot_epochs(config.epochs, config.snapshots)
+            recorder = GradientRecorder() if is_snapshot else None
             row = run_epoch(learner, pairs, epoch, recorder, bar)
             finite = torch.stack([x.isfinite().all() for x in learner.state().values()]).all()
             if not (math.isfinite(row["loss"]) and finite):

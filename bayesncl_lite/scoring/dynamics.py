@@ -11,7 +11,6 @@ from ..gates import Encoding
 from ..metrics import per_dimension
 from .controls import dimension_controls
 
-SNAPSHOTS = 10
 # The paper does not define GV, so four readings are recorded. All use the gradient of the mean loss.
 GV_DEFINITIONS = {
     "gv": "variance of dL/du over the rows of a batch, averaged over the epoch",
@@ -21,9 +20,9 @@ GV_DEFINITIONS = {
 }
 
 
-def snapshot_epochs(epochs: int) -> set[int]:
-    """Ten evenly spread epochs, counted from 1 and ending at the last; all of them in a shorter run."""
-    return {math.ceil(epochs * point / SNAPSHOTS) for point in range(1, SNAPSHOTS + 1)}
+def snapshot_epochs(epochs: int, count: int) -> set[int]:
+    """`count` evenly spread epochs, counted from 1 and ending at the last; all of them in a shorter run."""
+    return {math.ceil(epochs * point / count) for point in range(1, count + 1)}
 
 
 class GradientRecorder:

@@ -306,6 +306,13 @@ ON_PHOTOGRAPHS: dict[str, tuple[Term, ...]] = {
         (-1, "BayesNCL", "background.passed"),
     ),
 }
+BY_BATCH = f"batch_statistics.{SC}"
+LASTING: dict[str, tuple[Term, ...]] = {
+    "the gate raises SC at the end of training": above("BayesNCL", "NCL", BY_BATCH),
+    "starting open lowers SC at the end of training": above("BayesNCL", OPEN, BY_BATCH),
+    "the gate leaves fewer dimensions alive": above("NCL", "BayesNCL", "batch_statistics.active_ratio"),
+    "the gate raises detection": above("BayesNCL", "NCL", "batch_statistics.detection"),
+}
 RETRIEVAL: dict[str, tuple[Term, ...]] = {
     f"with {kept} dimensions kept, BayesNCL retrieves better than {name}": (
         (1, "BayesNCL", f"retrieval_p5_d{kept}"),
@@ -395,6 +402,7 @@ OUR_QUESTIONS = {
         Claim("ours", f"ResNet-18: {text}", "resnet18", "cifar100", terms)
         for text, terms in list(START.items())[1:]
     ],
+    "lasting": [Claim("ours", text, "lasting", "cifar100", terms) for text, terms in LASTING.items()],
     "mechanism": _at_heads("mechanism", MECHANISM),
     "tiny_imagenet": [
         Claim("ours", text, "tiny_imagenet", "tiny-imagenet", terms) for text, terms in ON_PHOTOGRAPHS.items()

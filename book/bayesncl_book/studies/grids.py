@@ -26,7 +26,8 @@ class Study:
     seeds: Callable[[str, str], int] = lambda dataset, arm: len(SEEDS)  # how many; 0 leaves the arm out
     own_encoders: bool = False  # each seed trains the encoder that it freezes
     prepare: Callable[[Path], Path] | None = None  # turns what --data names into what training reads
-    on_gpu: bool = False  # check the device first, and keep each run's test features beside the rows
+    on_gpu: bool = False  # check the device first
+    keeps_features: bool = False  # save each run's test features beside the rows
 
 
 PAIR: Arms = {"NCL": {"method": "ncl"}, "BayesNCL": {"method": "bayesncl"}}
@@ -245,6 +246,18 @@ STUDIES |= {
         changes=PAPER_STEPS | {"spike_limit": 0.0},  # as the authors do, skip only what overflows fp16
         seeds=lambda dataset, arm: 1,
         on_gpu=True,
+        keeps_features=True,
+    ),
+    "lasting": Study(
+        "On uncentred features, from end to end, does the gain last, and does it need the gate's start?",
+        TRIO,
+        preset="paper-cifar",
+        at_lite={},
+        measure=sparsity.along_the_way,
+        changes=PAPER_STEPS
+        | {"backbone": "small-uncentred", "hidden": 512, "snapshots": 40, "spike_limit": 0.0}
+        | {"probe_epochs": 20, "probe_views": False, "precision": "auto"},
+        keeps_features=True,
     ),
     "start": _on_heads(
         "Is the gate's half-closed start the cause of the gain?",

@@ -106,7 +106,7 @@ def suppression(run: Run) -> dict[str, float | str]:
 
 
 def over_training(run: Run) -> dict[str, float | str]:
-    """`suppression`, and `course.<score>`: a number for each of the ten recorded points of training."""
+    """`suppression`, and `course.<score>`: a number for each recorded point of training."""
     images, points = min(run.config.snapshot_size, len(run.data.test)), []
     steps = steps_per_epoch(len(run.data.train), run.config)
     for epoch, each in run.dynamics.items():

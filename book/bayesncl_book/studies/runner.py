@@ -179,7 +179,7 @@ def run_study(
         if number > 1:
             watch_the_clock()
         measure = job.study.measure
-        if job.study.on_gpu:
+        if job.study.keeps_features:
             measure = functools.partial(_keeping_features, job, folder / name)
         root = records.runs_folder(folder)
         row = _shared(job, folder) or measured(job.config, root, measure, on_epoch=watch_the_clock)

@@ -11,6 +11,7 @@ from bayesncl_lite.runs.encoding import head_stages, split_features, stages_by_b
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.scoring import class_scores, retrieval_scores
 from bayesncl_lite.scoring.controls import ConsistencyControls, thinned
+from bayesncl_lite.scoring.detection import detection
 
 DENSITIES = (0.005, 0.01, 0.02, 0.04, 0.08)
 KEPT = (16, 32, 64, 128, 256)  # dimensions; the last is all of them
@@ -75,6 +76,18 @@ def in_both_modes(run: Run) -> dict[str, float | str]:
     cuts = [run.config.dimensions // part for part in (16, 8, 4, 2, 1)]
     retrieval = measures.retrieval_at(run.encode().g, measures.labels_of(run), cuts, (5,))
     return measures.over_training(run) | by_batch_statistics(run) | retrieval
+
+
+def along_the_way(run: Run) -> dict[str, float | str]:
+    """`dimensions_over_training`, and detection and the share of live dimensions in both modes of batch norm."""
+    labels = measures.labels_of(run)
+    (by_batch,) = stages_by_batch_statistics(run.model, run.data.test.images, ("g",))
+    columns = measures.dimensions_over_training(run) | by_batch_statistics(run)
+    columns["batch_statistics.active_ratio"] = (by_batch != 0).any(dim=0).float().mean().item()
+    for prefix, g in (("", run.encode().g), ("batch_statistics.", by_batch)):
+        columns[f"{prefix}detection"] = detection(g, labels).mean
+        columns[f"{prefix}detection_shuffled"] = detection(g, labels, shuffled=True).mean
+    return columns
 
 
 def whole_story(run: Run) -> dict[str, float | str]:
