@@ -8,14 +8,14 @@ from .system import UserError
 
 if TYPE_CHECKING:
     from . import gates, losses, metrics
-    from .auditing import audit
+    from .auditing.audits import audit
+    from .comparing import compare
     from .config import Config
     from .data import default_data
-    from .display.comparison import compare
     from .display.explanation import explain
     from .display.reporting import report
     from .model import GatedHead
-    from .parts import register
+    from .parts.registry import register
     from .runs.embedding import embed
     from .runs.evaluation import evaluate
     from .runs.folder import Run, load
@@ -45,14 +45,14 @@ _HOMES = {
     "Config": "config",
     "GatedHead": "model",
     "Run": "runs.folder",
-    "audit": "auditing",
-    "compare": "display.comparison",
+    "audit": "auditing.audits",
+    "compare": "comparing",
     "default_data": "data",
     "embed": "runs.embedding",
     "evaluate": "runs.evaluation",
     "explain": "display.explanation",
     "load": "runs.folder",
-    "register": "parts",
+    "register": "parts.registry",
     "report": "display.reporting",
     "train": "runs.training",
 }

@@ -172,7 +172,7 @@ class Config:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+            object.__setattr__(self, field.name, _validated(field, getattr(self, field.name)))
         if self.remedy != "none" and self.method == "cl":
             raise UserError(
                 f"remedy {self.remedy} needs non-negative features, which method {self.method} lacks"
@@ -236,7 +236,7 @@ def check_layer(inputs: int, outputs: int) -> None:
         )
 
 
-def _checked(field: dataclasses.Field, value: Any) -> Any:
+def _validated(field: dataclasses.Field, value: Any) -> Any:
     kind: Any = type(field.default)
     if isinstance(value, os.PathLike):
         value = os.fspath(value)

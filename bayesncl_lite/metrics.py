@@ -38,7 +38,7 @@ class PerDimension:
     ever_non_zero: Tensor
 
 
-def checked(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def as_tensors(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Features [N, K] and integer labels [N] as tensors on one device."""
     features = torch.as_tensor(features).detach()
     labels = torch.as_tensor(labels, device=features.device)
@@ -75,7 +75,7 @@ def magnitudes(features: Tensor) -> Iterator[Tensor]:
 
 def class_tables(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """[classes, K] each: the number of active images, and the summed |g|."""
-    features, labels = checked(features, labels)
+    features, labels = as_tensors(features, labels)
     counts, sums = torch.zeros(2, int(labels.max()) + 1, features.shape[1], dtype=torch.float64)
     for size, classes in zip(magnitudes(features), labels.cpu().split(CHUNK), strict=True):
         counts.index_add_(0, classes, (size > ACTIVE).cpu().double())

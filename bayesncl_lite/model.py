@@ -9,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from . import gates, losses, parts
+from . import gates, losses
 from .config import Config, check_layer
 from .gates import Encoding
 from .losses import unit, widen
+from .parts import registry
 from .system import UserError
 
 
@@ -76,7 +77,7 @@ class GatedHead(nn.Module):
         if self.gate is not None:
             logits = widen(self.gate(h.detach() if self.stop_gradient else h))
             alpha = logits.sigmoid()
-            mask = parts.find("gate", self.gate_name)(logits, alpha, self.training)
+            mask = registry.find("gate", self.gate_name)(logits, alpha, self.training)
         elif self.method == "topk":
             alpha = mask = gates.top_k(z, max(1, int(self.prior * z.shape[1] + 1e-9)))
         else:
@@ -113,15 +114,15 @@ class Encoder(GatedHead):
     """The head on its backbone. Maps float images [N, 3, H, W] in [0, 1] to an `Encoding`."""
 
     def __init__(self, config: Config) -> None:
-        backbone, width = parts.find("backbone", config.backbone)(config)
+        backbone, width = registry.find("backbone", config.backbone)(config)
         if config.head == "gated":
             super().__init__(width, **{name: getattr(config, name) for name in _SETTINGS})
         else:  # a user's head stands as the projector of CL, which only scales its output
             super().__init__(width, 2, 1, method="cl", temperature=config.temperature)
-            self.projector = parts.find("head", config.head)(config, width)
+            self.projector = registry.find("head", config.head)(config, width)
         if self.gate and not config.gate_lr_ratio:
             self.gate.requires_grad_(False)
-        self.config, self.objective = config, parts.objective_module(config)
+        self.config, self.objective = config, registry.objective_module(config)
         self.backbone = backbone.requires_grad_(False).eval() if config.frozen else backbone
         # A frozen backbone cannot shed its features' large mean, which kills the projector's ReLUs.
         standardise = config.standardise and config.frozen
@@ -137,13 +138,13 @@ class Encoder(GatedHead):
     def heads_and_losses(self, h: Tensor) -> tuple[Encoding, dict[str, Tensor]]:
         """Also the extra losses of a user's head, by name."""
         x = self.standardise(h)
-        u, extra = parts.head_output(self.projector(x), len(x), self.config)
+        u, extra = registry.head_output(self.projector(x), len(x), self.config)
         return self.gated(x, u)._replace(h=h), extra
 
     def contrastive(self, encoding: Encoding) -> Tensor:
         if self.config.objective == "infonce":
             return super().contrastive(encoding)
-        return parts.objective_value(self.objective, encoding, self.config)
+        return registry.objective_value(self.objective, encoding, self.config)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

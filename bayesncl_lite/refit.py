@@ -10,7 +10,7 @@ from .data.pairs import Pairs, StoredPairs
 from .model import Encoder
 from .optim import LARS, scheduled_rate
 from .runs.encoding import evaluating
-from .runs.folder import CPU, Run, title
+from .runs.folder import CPU, Run, method_name
 from .system import UserError, hardware
 
 IMAGES, BATCH = 2048, 64
@@ -34,7 +34,7 @@ def refit_gate(
     Without `renormalise`, the loss compares gated features without scaling them back to length one.
     """
     if run.model.gate is None:
-        raise UserError(f"only a bayesncl run has a gate to refit; this run is {title(run.config)}")
+        raise UserError(f"only a bayesncl run has a gate to refit; this run is {method_name(run.config)}")
     if steps < 0:
         raise UserError(f"steps must be zero or more; got {steps}")
     changes = {"prior": prior, "kl_weight": kl_weight, "renormalise": renormalise}

@@ -120,10 +120,11 @@ def stop_after(epoch):
 
 @pytest.fixture
 def forgetting_parts(monkeypatch):
-    from bayesncl_lite import config, parts
+    from bayesncl_lite import config
+    from bayesncl_lite.parts import registry
 
     names, pretrained = {kind: list(each) for kind, each in config.PARTS.items()}, set(config.PRETRAINED)
-    monkeypatch.setattr(parts, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
     yield
     for kind, each in config.PARTS.items():
         each[:] = names[kind]

@@ -11,7 +11,7 @@ import safetensors
 import torch
 
 from ..system import UserError
-from ..system.formats import complaining, load_tensors
+from ..system.formats import load_tensors, naming_damage
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 _USUAL_KEYS = {
@@ -24,7 +24,7 @@ MAX_DENSE = 2**31  # entries
 
 
 def read(path: Path, key: str, role: str) -> tuple[np.ndarray, str, dict[str, list[str]]]:
-    """An array, its title for messages, and the names of its rows if the file has an array `names`.
+    """An array, its column_name for messages, and the names of its rows if the file has an array `names`.
 
     Without `key`, the array is the only one, or the one that is named as `role` usually is.
     """
@@ -35,7 +35,7 @@ def read(path: Path, key: str, role: str) -> tuple[np.ndarray, str, dict[str, li
         if not isinstance(saved, dict):
             return _as_array(saved, path, role), "the file's tensor", {}
         return _among(path, list(saved), lambda name: _as_array(saved[name], path, role), key, role)
-    with complaining(path, safetensors.SafetensorError):
+    with naming_damage(path, safetensors.SafetensorError):
         if path.suffix.lower() == ".safetensors":
             with safetensors.safe_open(path, "pt") as file:
                 return _among(
@@ -70,18 +70,18 @@ def _among(
     pair = [name for pattern in (_INDICES, _VALUES) for name in present if pattern.fullmatch(str(name))]
     paired = len(pair) == 2 and role == "features" and key in ("", *pair) and _INDICES.fullmatch(pair[0])
     if paired and (indices := get(pair[0])).ndim == 2:
-        array, title = _scattered(indices, get(pair[1]), path), f"arrays {' and '.join(pair)}"
+        array, column_name = _scattered(indices, get(pair[1]), path), f"arrays {' and '.join(pair)}"
     else:
         wanted = (key,) if key else present if len(present) == 1 else _USUAL_KEYS[role]
         if not (found := [name for name in wanted if name in present]):
             raise UserError(
                 f"{path} has no array named {key or role}, only {present}; choose one as {path}:NAME"
             )
-        array, title = get(found[0]), f"array {found[0]}"
+        array, column_name = get(found[0]), f"array {found[0]}"
     with contextlib.suppress(KeyError, ValueError):  # pickled, or no array
         if "names" in present and key != "names" and get("names").shape == array.shape[:1]:
-            return array, title, {"array names": list(map(str, get("names")))}
-    return array, title, {}
+            return array, column_name, {"array names": list(map(str, get("names")))}
+    return array, column_name, {}
 
 
 def _scattered(indices: np.ndarray, values: np.ndarray, path: Path) -> np.ndarray:

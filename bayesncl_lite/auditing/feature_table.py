@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data import tables
 from ..data.label_table import MIN_ID_ROWS, is_label_name, parquet_frame, row_names
-from ..data.tables import INDEX_NAME, Row, Table, counts_up, title
+from ..data.tables import INDEX_NAME, Row, Table, column_name, counts_up
 from ..system import UserError
 
 
@@ -50,7 +50,7 @@ def read_features(path: Path) -> Features:
     decimal = tables.decimal_mark(table, first_line, columns)
 
     values = array.array("f")
-    names: dict[str, list[str]] = {title(header, c): [] for c in index}
+    names: dict[str, list[str]] = {column_name(header, c): [] for c in index}
     for row in table:
         if row.line < first_line:
             continue
@@ -61,12 +61,12 @@ def read_features(path: Path) -> Features:
             _refuse_cell(table, row, columns, decimal)
         values.frombytes(parsed.tobytes())  # type: ignore[union-attr]
         for column in index:
-            names[title(header, column)].append(cells[column])
+            names[column_name(header, column)].append(cells[column])
     matrix = np.frombuffer(values, np.float32).reshape(-1, len(columns))
     if len(matrix) > 4 and matrix[-1].any() and np.allclose(matrix[:-1].sum(axis=0), matrix[-1], rtol=2e-3):
         raise table.error(row.line, "this is a row of totals; remove it")
     headings = [header[c] for c in columns] if header and not numbered else []
-    return Features(matrix, headings, [title(header, c) for c in columns], names, first_line, numbered)
+    return Features(matrix, headings, [column_name(header, c) for c in columns], names, first_line, numbered)
 
 
 def _has_number(cells: list[str], column: int) -> bool:
@@ -108,8 +108,8 @@ def _names_rows(table: Table, start: int, header: list[str], column: int, numeri
     if whole != sorted(whole):
         raise table.error(
             table.head[start].line,
-            f"{title(header, column)} holds distinct whole numbers, so it may be row numbers or a feature; "
-            "head it id if it is no feature, or else save the features as .npy",
+            f"{column_name(header, column)} holds distinct whole numbers, so it may be row numbers or a "
+            "feature; head it id if it is no feature, or else save the features as .npy",
         )
     return True
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..data.label_table import Labels, is_label_name, read_labels
 from ..data.labels import class_names, class_numbers, classes_among, joined, warn_of_unlabelled
-from ..data.tables import INDEX_NAME, counts_up, located
+from ..data.tables import INDEX_NAME, counts_up, file_and_key
 from ..metrics import check_table
 from ..system import UserError
 from . import arrays
@@ -51,8 +51,8 @@ def gather(features: Any, labels: Any, embeddings: Any) -> Inputs:
             table, found = _with_labels(table, features, labels)
             labels = found.values
         features, columns, names = table.values, table.columns, table.names or found.names
-        account, by_name = _account(table, found), bool(_telling(table.names))
-        by_name &= labels is None or bool(_telling(found.names))
+        account, by_name = _account(table, found), bool(_without_counters(table.names))
+        by_name &= labels is None or bool(_without_counters(found.names))
     elif isinstance(features, pd.DataFrame):
         columns = [str(name) for name in features.columns]
         labels = _checked_frame(features, labels)
@@ -68,13 +68,13 @@ def read_table(argument: str | Path, role: str = "features") -> Features:
     """Numbers [N, K] from FILE or FILE:NAME."""
     path, key = _located(argument)
     if path.suffix.lower() in arrays.SUFFIXES:
-        values, title, names = arrays.read(path, key, role)
-        return Features(values, [], [title], names, 1, False)
+        values, column_name, names = arrays.read(path, key, role)
+        return Features(values, [], [column_name], names, 1, False)
     return read_parquet(path, key) if path.suffix.lower() == ".parquet" else read_features(path)
 
 
 def _located(argument: str | Path) -> tuple[Path, str]:
-    path, key = located(argument)
+    path, key = file_and_key(argument)
     if path.suffix.lower() not in SUFFIXES:
         pickle = "; pickles are never read, since they can run code" * (
             path.suffix.lower() in (".pkl", ".pickle")
@@ -85,7 +85,7 @@ def _located(argument: str | Path) -> tuple[Path, str]:
 
 def _with_labels(table: Features, features: str | Path, labels: str | Path) -> tuple[Features, Labels]:
     """The labels in the order of the features, and the features without a column of labels."""
-    (features_path, _), (path, key) = located(features), _located(labels)
+    (features_path, _), (path, key) = file_and_key(features), _located(labels)
     rows = len(table.values) if table.values.ndim else 0
     if path.suffix.lower() in arrays.SUFFIXES:
         found = Labels(*arrays.read(path, key, "labels"))
@@ -103,19 +103,19 @@ def _with_labels(table: Features, features: str | Path, labels: str | Path) -> t
     return _without_labels(table, found, features_path.samefile(path)), found
 
 
-def _telling(names: Names) -> Names:
+def _without_counters(names: Names) -> Names:
     """The columns that say what a row is; failing those, places that have been shuffled."""
     places = {k: v for k, v in names.items() if _PLACE.fullmatch(k) and all(map(str.isdigit, v))}
-    real = {title: cells for title, cells in names.items() if title not in places}
-    return real or {title: cells for title, cells in places.items() if not counts_up(list(cells))}
+    real = {column_name: cells for column_name, cells in names.items() if column_name not in places}
+    return real or {column_name: cells for column_name, cells in places.items() if not counts_up(list(cells))}
 
 
 def row_order(ours: Names, theirs: Names, other: str, may_join: bool = True) -> list[int] | None:
     """The row of `theirs` that has the name of each of ours. None pairs the rows by position."""
     if ours == theirs or not (ours and theirs):
         return None
-    sides = [_telling(names) or names for names in (ours, theirs)]
-    named, attempts = all(map(_telling, (ours, theirs))), list[tuple[str, str, list[list[int]]]]()
+    sides = [_without_counters(names) or names for names in (ours, theirs)]
+    named, attempts = all(map(_without_counters, (ours, theirs))), list[tuple[str, str, list[list[int]]]]()
     pairs = [(a, b) for a in sides[0] for b in sides[1]]
     # Real names come before ids that merely count.
     pairs.sort(key=lambda pair: counts_up(list(ours[pair[0]])) + counts_up(list(theirs[pair[1]])))
@@ -149,9 +149,9 @@ def row_order(ours: Names, theirs: Names, other: str, may_join: bool = True) -> 
 
 def _without_labels(table: Features, labels: Labels, same_file: bool) -> Features:
     """The column of labels is no feature, and nor is a copy of it under the same heading."""
-    if labels.title not in table.titles or not labels.title.startswith("column"):
+    if labels.column_name not in table.titles or not labels.column_name.startswith("column"):
         return table
-    column = table.titles.index(labels.title)
+    column = table.titles.index(labels.column_name)
     if not (same_file or [f"{value:.0f}" for value in table.values[:, column]] == labels.values.tolist()):
         return table
     kept = [c for c in range(len(table.titles)) if c != column]
@@ -163,7 +163,7 @@ def _without_labels(table: Features, labels: Labels, same_file: bool) -> Feature
 
 
 def _account(table: Features, labels: Labels) -> str:
-    titles = [title.removeprefix("column ") for title in table.titles]
+    titles = [column_name.removeprefix("column ") for column_name in table.titles]
     shown = titles if len(titles) <= 8 else [*titles[:3], "...", *titles[-3:]]
     features = f"{len(titles)} columns ({', '.join(shown)})" if titles != table.titles else titles[0]
     names = [
@@ -171,7 +171,7 @@ def _account(table: Features, labels: Labels) -> str:
         for side, found in (("features", table.names), ("labels", labels.names))
         if found
     ]
-    return f"Features: {features}. Labels: {labels.title}. Row names: {'; '.join(names) or 'none'}."
+    return f"Features: {features}. Labels: {labels.column_name}. Row names: {'; '.join(names) or 'none'}."
 
 
 def _embeddings(given: Any, features: Tensor, names: Names) -> tuple[Tensor, bool]:
@@ -188,7 +188,7 @@ def _embeddings(given: Any, features: Tensor, names: Names) -> tuple[Tensor, boo
     if len(embeddings) != len(features):
         raise UserError(f"there are {len(features)} rows of features and {len(embeddings)} of embeddings")
     check_table(embeddings.shape[1], features.shape[1], "columns of embeddings")
-    return embeddings, bool(_telling(theirs))
+    return embeddings, bool(_without_counters(theirs))
 
 
 def _checked_frame(features: pd.DataFrame, labels: Any) -> Any:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..auditing import Audit, audit
-from ..data.tables import located
+from ..auditing.audits import Audit, audit
+from ..data.tables import file_and_key
 from ..display.explanation import explain
 from ..display.reporting import report
 from ..runs.embedding import destinations, embed
@@ -15,7 +15,7 @@ from ..runs.folder import load
 from ..system import UserError, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
-from . import add_run, places_of, print_json
+from .arguments import add_run, places_of, print_json
 
 SHOWN_DIMENSIONS = 10
 SHOWN_COLUMNS = [
@@ -75,10 +75,10 @@ def _audit(arguments: argparse.Namespace) -> None:
         raise UserError("--report and --images go together, and with one model")
     if len(set(models)) < len(models):
         raise UserError("one model's features are named twice")
-    inputs = [located(name)[0] for name in (*arguments.files, arguments.embeddings) if name]
+    inputs = [file_and_key(name)[0] for name in (*arguments.files, arguments.embeddings) if name]
     inputs += [Path(arguments.images).expanduser()] if arguments.images else []
     writes = [(arguments.out, outputs.DIMENSIONS), (arguments.report, outputs.REPORT)]
-    paths = outputs.checked([write for write in writes if write[0]], inputs)
+    paths = outputs.writable([write for write in writes if write[0]], inputs)
     out = paths[0] if arguments.out else None
     several = len(models) > 1
     features = {name: name for name in models} if several else models[0]

@@ -11,7 +11,7 @@ from ..runs import importing
 from ..runs.evaluation import evaluate
 from ..runs.folder import load
 from ..runs.training import train
-from . import add_run, add_settings, places_of, print_json, settings_of
+from .arguments import add_run, add_settings, places_of, print_json, settings_of
 
 
 def add_train(parser: argparse.ArgumentParser) -> None:

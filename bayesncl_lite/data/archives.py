@@ -14,9 +14,9 @@ import torch
 from PIL import Image
 
 from ..system import UserError
-from ..system.formats import complaining, pickled
-from . import mapped, pictures
-from .dataset import Dataset, Reading, Split
+from ..system.formats import naming_damage, pickled
+from . import disk_arrays, pictures
+from .dataset import Dataset, ReadingRules, Split
 from .labels import SeveralLabels, class_name, class_names, class_numbers, classes_among
 from .splitting import Divider, Entry, Source, hash_of, seeded_sides
 
@@ -39,12 +39,14 @@ _LABELS_OF = _WHOLE | _TRAIN | _HELD_OUT
 
 def read(path: Path) -> Source:
     """The rows under the known keys. Without a held-out array, a seeded fifth of each class is held out."""
-    with complaining(path), zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as arrays:
+    with naming_damage(path), zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as arrays:
         keys = _keys(path, arrays.files)
         counts = [_checked_count(path, key) for key in keys]
         classes = list(map(class_name, arrays["classes"].flat)) if "classes" in arrays else []
         labels = _labels(path, arrays, dict(zip(keys, counts, strict=True)), classes)
-        signature = mapped.digest([(item.filename, item.CRC, item.file_size) for item in archive.infolist()])
+        signature = disk_arrays.digest(
+            [(item.filename, item.CRC, item.file_size) for item in archive.infolist()]
+        )
     names = [f"{key}[{row}]" for key, count in zip(keys, counts, strict=True) for row in range(count)]
     sides = ["train"] * counts[0] + ["test"] * counts[1] if len(keys) == 2 else seeded_sides(labels)
     return Source(
@@ -61,16 +63,16 @@ def views_width(path: Path) -> int | None:
     """D, if `path` is a file of stored views: any encoder's features [N, V, D] of V views of each image."""
     if not (path.is_file() and path.suffix.lower() == ".npz"):
         return None
-    with complaining(path), np.load(path, allow_pickle=False) as arrays:
+    with naming_damage(path), np.load(path, allow_pickle=False) as arrays:
         key = next((key for key in ("train_views", "views") if key in arrays), None)
     if key and (len(shape := _header(path, key)[0]) != 3 or shape[1] < 2 or 0 in shape):
         raise UserError(f"{key} in {path} must be [N, V, D], with 2 views or more; got {list(shape)}")
     return shape[2] if key else None
 
 
-def read_views(path: Path, reading: Reading) -> Dataset:
+def read_views(path: Path, reading: ReadingRules) -> Dataset:
     source, splits = read(path), []
-    with complaining(path), np.load(path, allow_pickle=False) as arrays:
+    with naming_damage(path), np.load(path, allow_pickle=False) as arrays:
         parts = [np.ascontiguousarray(arrays[key], np.float32) for key in _keys(path, arrays.files)]
     entries = iter(source.entries)
     for part in parts:
@@ -143,7 +145,7 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def _header(path: Path, key: str) -> tuple[tuple[int, ...], bool, np.dtype]:
-    with complaining(path), zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
+    with naming_damage(path), zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
         return _read_header(file)
 
 
@@ -173,7 +175,7 @@ def _checked_count(path: Path, key: str) -> int:
 
 
 def _rows(path: Path, key: str) -> Iterator[np.ndarray]:
-    with complaining(path), zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
+    with naming_damage(path), zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
         shape, by_column, dtype = _read_header(file)
         if by_column:  # an image's values are spread over the whole array
             yield from np.frombuffer(file.read(), dtype).reshape(shape, order="F")
@@ -192,7 +194,7 @@ def _deep(path: Path, key: str) -> Iterator[np.ndarray]:
         yield image
 
 
-def _squares(path: Path, key: str, side: int, reading: Reading) -> Iterator[np.ndarray]:
+def _squares(path: Path, key: str, side: int, reading: ReadingRules) -> Iterator[np.ndarray]:
     first_levels = reading.first_rules and _header(path, key)[2] == np.uint16
     levels = (0, 65_535) if first_levels else reading.levels or pictures.levels_of(_deep(path, key))
     for image in _rows(path, key):

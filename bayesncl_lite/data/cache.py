@@ -19,8 +19,8 @@ import torch
 
 from ..system import progress_bar
 from ..system.files import PARTIAL, replacing, write_atomically
-from . import mapped
-from .dataset import Dataset, Reading, Split
+from . import disk_arrays
+from .dataset import Dataset, ReadingRules, Split
 from .labels import class_numbers
 from .splitting import NEARLY_BLACK, Divider, Source, hash_of, warn_of_faults
 
@@ -29,14 +29,14 @@ SPLITS = ("train", "test")
 Index = dict[str, Any]
 
 
-def cached(source: Source, path: Path, side: int, reading: Reading, variant: object = "") -> Dataset:
+def cached(source: Source, path: Path, side: int, reading: ReadingRules, variant: object = "") -> Dataset:
     """The images of `source`, which lies at `path`. Each side and variant of a path has its own cache."""
-    folder = mapped.cache_folder(
-        "images", mapped.digest(str(path.resolve()), side, variant, reading.first_rules)
+    folder = disk_arrays.cache_folder(
+        "images", disk_arrays.digest(str(path.resolve()), side, variant, reading.first_rules)
     )
     signature = f"{VERSION}-{source.signature}"
     if not (index := _sound_index(folder, signature, reading)):
-        with mapped.filling(folder, len(source.entries) * side * side * 3):
+        with disk_arrays.filling(folder, len(source.entries) * side * side * 3):
             index = _sound_index(folder, signature, reading)
             index = index or _build(folder, signature, source, path, side, reading)
     warn_of_faults(index["skipped"], index["dark"], path, folder / "index.json")
@@ -47,7 +47,7 @@ def cached(source: Source, path: Path, side: int, reading: Reading, variant: obj
         part, shape = index[split], (len(index[split]["names"]), side, side, 3)
         pixels = _pixels(folder, split, index)
         return Split(
-            mapped.open_mapped(pixels, shape, np.uint8)
+            disk_arrays.open_mapped(pixels, shape, np.uint8)
             if shape[0]
             else torch.empty(shape, dtype=torch.uint8),
             class_numbers(part["labels"], classes) if classes else None,
@@ -66,24 +66,26 @@ def _pixels(folder: Path, split: str, index: Index) -> Path:
     return folder / f"{split}-{index['stamp']}.u8"
 
 
-def _sound_index(folder: Path, signature: str, reading: Reading) -> Index | None:
+def _sound_index(folder: Path, signature: str, reading: ReadingRules) -> Index | None:
     """The index, if the cache is of these files and still holds what was written."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         index = json.loads((folder / "index.json").read_bytes())
         levels = index["levels"] == list(reading.levels) if reading.levels else index["own_levels"]
-        if levels and index["signature"] == signature and index.pop("digest") == mapped.digest(index):
-            whole = (mapped.contents(_pixels(folder, s, index)) == index[s]["content"] for s in SPLITS)
+        if levels and index["signature"] == signature and index.pop("digest") == disk_arrays.digest(index):
+            whole = (disk_arrays.contents(_pixels(folder, s, index)) == index[s]["content"] for s in SPLITS)
             return index if all(whole) else None
     return None
 
 
-def _build(folder: Path, signature: str, source: Source, path: Path, side: int, reading: Reading) -> Index:
+def _build(
+    folder: Path, signature: str, source: Source, path: Path, side: int, reading: ReadingRules
+) -> Index:
     # Old files are removed, never overwritten, so a process that has them open goes on undisturbed.
     for stale in [folder / "index.json", *folder.glob("*.u8"), *folder.glob(f"*{PARTIAL}")]:
         with contextlib.suppress(OSError):
             stale.unlink()
     index: Index = {"signature": signature, "source": str(path), "own_levels": reading.levels is None}
-    reading, count = source.settled(reading), len(source.entries)
+    reading, count = source.with_levels(reading), len(source.entries)
     index |= {"levels": reading.levels and list(reading.levels), "stamp": uuid.uuid4().hex[:8]}
     index |= {"skipped": {}, "dark": [], **{s: {"names": [], "labels": [], "hashes": []} for s in SPLITS}}
     contents = {split: hashlib.sha256() for split in SPLITS}
@@ -105,5 +107,5 @@ def _build(folder: Path, signature: str, source: Source, path: Path, side: int, 
                 index[split][key].append(value)
     for split in SPLITS:
         index[split]["content"] = contents[split].hexdigest()
-    write_atomically(folder / "index.json", json.dumps(index | {"digest": mapped.digest(index)}))
+    write_atomically(folder / "index.json", json.dumps(index | {"digest": disk_arrays.digest(index)}))
     return index

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import mapped
+from . import disk_arrays
 
 UNLABELLED = -1  # the label of an image that is trained on and left out of the scores
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadingRules:
     """How a run's data is read. It is kept with the run, so that the run always sees the same pixels."""
 
     book_order: bool = True  # CIFAR in the order of the book's runs, not its file's
@@ -42,10 +42,10 @@ class Split:
         def of(values: Any) -> Any:
             if isinstance(values, tuple):
                 return tuple(values[row] for row in rows.tolist())
-            return None if values is None else mapped.select(values, rows)
+            return None if values is None else disk_arrays.select(values, rows)
 
         described = map(of, (self.images, self.labels, self.backgrounds, self.names, self.hashes))
-        content = self.content and mapped.digest(self.content, rows.tolist())
+        content = self.content and disk_arrays.digest(self.content, rows.tolist())
         return Split(*described, content, of(self.views))  # type: ignore[call-arg,arg-type]
 
     def where(self, kept: Tensor | list[bool]) -> "Split":
@@ -56,7 +56,7 @@ class Split:
     def digest(self) -> str:
         """Changes when any pixel does."""
         values = self.images if self.views is None else self.views
-        return mapped.digest(
+        return disk_arrays.digest(
             tuple(values.shape), self.content or hashlib.sha256(values.contiguous().numpy().data).hexdigest()
         )
 
@@ -76,7 +76,7 @@ class Dataset:
     test: Split
     classes: tuple[str, ...] = ()
     backgrounds: tuple[str, ...] = ()
-    reading: Reading = Reading()
+    reading: ReadingRules = ReadingRules()
 
     def fingerprint(self) -> str:
         """Changes when the training images do, judged by their hash, or their number and 256 of them."""
@@ -90,7 +90,7 @@ class Dataset:
         labels = [
             None if split.labels is None else split.labels.tolist() for split in (self.train, self.test)
         ]
-        return mapped.digest(self.test.digest(), labels)
+        return disk_arrays.digest(self.test.digest(), labels)
 
 
 def balanced_order(labels: Tensor | None, count: int) -> Tensor:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from ..system import UserError, and_more
 from ..system.formats import read_lines
-from . import mapped, pictures
+from . import disk_arrays, pictures
 from .label_table import read_labels
 from .labels import classes_among, joined
 from .splitting import Entry, Source
-from .tables import located
+from .tables import file_and_key
 
 TRAIN = ("train", "training")
 HELD_OUT = ("test", "testing", "val", "valid", "validation")  # in order of preference
@@ -62,7 +62,7 @@ def for_training(folder: Path, classes_file: str = "", table: str = "") -> Sourc
 def _with_table(parts: list[Found], root: Path, table: str, wanted: set[str] | None) -> list[Found]:
     """The same images, with the table's label for each that has none."""
     in_folders = {label for part in parts for _, label in part if label}
-    labels = read_labels(*located(table), classes=in_folders)
+    labels = read_labels(*file_and_key(table), classes=in_folders)
     paths = [path for part in parts for path, label in part if label is None]
     if not (labels.names and paths):
         lack = (
@@ -107,7 +107,7 @@ def _source(root: Path, files: list[tuple[Path, str | None, str | None]]) -> Sou
     paths = [path for path, _, _ in files]
     return Source(
         entries,
-        mapped.digest(entries, [_stamp(path) for path in paths]),
+        disk_arrays.digest(entries, [_stamp(path) for path in paths]),
         lambda side, reading: pictures.decode_all(paths, side, reading),
         lambda: pictures.deep_images(path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")),
         classes_among(entry.label for entry in entries),

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..system import UserError
 from .labels import class_name, class_names
-from .tables import INDEX_NAME, LABEL_NAME, MISSING, Row, Table, counts_up, is_number, title
+from .tables import INDEX_NAME, LABEL_NAME, MISSING, Row, Table, column_name, counts_up, is_number
 
 PREAMBLE_ROWS = 10
 MIN_ID_ROWS = 8  # fewer whole numbers may all differ by chance
@@ -21,7 +21,7 @@ NO_LABEL = re.compile(r"|nan|<na>|#n/a|#[a-z/0]+[!?]|err:\d+", re.I)  # blank, o
 
 class Labels(NamedTuple):
     values: np.ndarray  # [N] text
-    title: str  # of their column
+    column_name: str  # of their column
     names: dict[str, list[str]]  # the columns that name the rows
 
 
@@ -54,12 +54,12 @@ def read_labels(
         ):
             raise table.error(row.line, "the label is missing" + f" ({label})" * bool(label))
     names = {
-        title(header, c): cells
+        column_name(header, c): cells
         for c, cells in enumerate(columns)
         if c != column and any(cells) and _names_rows(cells, header[c] if header else "")
     }
     labels = [class_name(_value(label)) for label in columns[column]]
-    return Labels(np.array(labels, dtype=str), title(header, column), names)
+    return Labels(np.array(labels, dtype=str), column_name(header, column), names)
 
 
 def _names_rows(cells: list[str], heading: str) -> bool:
@@ -159,8 +159,8 @@ def _from_parquet(path: Path, key: str) -> Labels:
     found = [key] if key else headed or [c for c in frame if f"column {c}" not in names] or list(frame)
     if len(found) != 1:
         raise UserError(f"{path} has no one column of labels among {found[:8]}; choose one as {path}:NAME")
-    names.pop(title := f"column {found[0]}", None)
-    return Labels(np.array(class_names(frame[found[0]], f"{title} of {path}")), title, names)
+    names.pop(column_name := f"column {found[0]}", None)
+    return Labels(np.array(class_names(frame[found[0]], f"{column_name} of {path}")), column_name, names)
 
 
 def parquet_frame(path: Path, key: str) -> pd.DataFrame:

@@ -14,7 +14,7 @@ import torch
 from PIL import Image, ImageOps, PngImagePlugin
 
 from ..system import UserError
-from .dataset import Reading
+from .dataset import ReadingRules
 
 MAX_PIXELS = 80_000_000
 # Pillow is held to these, whatever a file is called: some of its other readers start outside programs.
@@ -56,7 +56,7 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values, posinf=0, neginf=0)
 
 
-def square(image: Image.Image, side: int, reading: Reading) -> np.ndarray:
+def square(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
     """uint8 [side, side, 3]. What is transparent becomes white."""
     if is_deep(image):
         values = np.asarray(image)
@@ -69,7 +69,7 @@ def square(image: Image.Image, side: int, reading: Reading) -> np.ndarray:
     return np.asarray(fitted(image.convert("RGB"), side, reading))
 
 
-def fitted(image: Image.Image, side: int, reading: Reading) -> Image.Image:
+def fitted(image: Image.Image, side: int, reading: ReadingRules) -> Image.Image:
     """The central square or, of a long picture, the whole of it squeezed into one."""
     whole = max(image.size) > WHOLE_ABOVE * min(image.size) and not reading.first_rules
     return (Image.Image.resize if whole else ImageOps.fit)(image, (side, side), Image.Resampling.BICUBIC)  # type: ignore[operator]
@@ -98,7 +98,7 @@ def deep_images(paths: Iterable[Path]) -> Iterator[np.ndarray]:
                 yield np.asarray(image)
 
 
-def decode(path: Path, side: int, reading: Reading) -> np.ndarray | str:
+def decode(path: Path, side: int, reading: ReadingRules) -> np.ndarray | str:
     """The file's first frame, upright and squared, or else why it cannot be read."""
     Image.init()
     try:
@@ -116,7 +116,7 @@ def decode(path: Path, side: int, reading: Reading) -> np.ndarray | str:
         return str(error) or type(error).__name__
 
 
-def decode_all(paths: Sequence[Path], side: int, reading: Reading) -> Iterator[np.ndarray | str]:
+def decode_all(paths: Sequence[Path], side: int, reading: ReadingRules) -> Iterator[np.ndarray | str]:
     """`decode` on several threads, in order, and never far ahead of the caller."""
     Image.init()  # before the threads, which would race to do it
     with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:

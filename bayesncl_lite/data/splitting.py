@@ -12,15 +12,15 @@ import numpy as np
 import torch
 
 from ..system import UserError, and_more
-from . import mapped, pictures
-from .dataset import UNLABELLED, Dataset, Reading, Split
+from . import disk_arrays, pictures
+from .dataset import UNLABELLED, Dataset, ReadingRules, Split
 from .labels import warn_of_unlabelled
 
 TEST_EVERY = 5
 LISTED_SKIPS = 20
 NEARLY_BLACK = 16  # of 255
 
-Memory = dict[str, list[list[str]]]  # the name and the hash of each image of a run, by split
+SplitRecord = dict[str, list[list[str]]]  # the name and the hash of each image of a run, by split
 
 
 class Entry(NamedTuple):
@@ -35,12 +35,12 @@ class Source:
 
     entries: list[Entry]
     signature: str  # changes when the files do
-    pixels: Callable[[int, Reading], Iterator[np.ndarray | str]]  # each entry's, or why there are none
+    pixels: Callable[[int, ReadingRules], Iterator[np.ndarray | str]]  # each entry's, or why there are none
     deep: Callable[[], Iterator[np.ndarray]]  # the images that have more than 8 bits
     classes: tuple[str, ...] = ()  # in the order of their numbers
     divided: bool = False  # the user has chosen the splits
 
-    def settled(self, reading: Reading) -> Reading:
+    def with_levels(self, reading: ReadingRules) -> ReadingRules:
         """`reading`, with the levels of these images if it has none."""
         if reading.levels or reading.first_rules:
             return reading
@@ -113,14 +113,14 @@ def unseen(test: Split, trained: Sequence[str], where: object) -> Split:
     return test
 
 
-def memory_of(dataset: Dataset) -> Memory:
+def record_of(dataset: Dataset) -> SplitRecord:
     splits = {"train": dataset.train, "test": dataset.test}
     return {
         k: [list(pair) for pair in zip(s.names or (), s.hashes or (), strict=True)] for k, s in splits.items()
     }
 
 
-def as_remembered(dataset: Dataset, memory: Memory, where: object) -> Dataset:
+def as_remembered(dataset: Dataset, memory: SplitRecord, where: object) -> Dataset:
     """Those of all the images that a run had, each on the side where it had it."""
     pool = _both(dataset.train, dataset.test)
     pairs = list(zip(pool.names or (), pool.hashes or (), strict=True))
@@ -151,7 +151,7 @@ def _both(first: Split, second: Split) -> Split:
             return a and a + b
         if name == "views":  # only view 0 is scored, and the test images may have no other
             b = b if b.shape[1] == a.shape[1] else b[:, :1].expand(-1, a.shape[1], -1)
-        return torch.cat([a, b], out=mapped.allocate((len(a) + len(b), *a.shape[1:]), a.dtype))
+        return torch.cat([a, b], out=disk_arrays.allocate((len(a) + len(b), *a.shape[1:]), a.dtype))
 
     return Split(**{field.name: both(field.name) for field in dataclasses.fields(Split)})
 

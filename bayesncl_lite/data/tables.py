@@ -88,7 +88,7 @@ class Table:
         return self.padded(Row(row.line, [""] * (len(names) == self.width - 1) + names))
 
 
-def title(header: list[str], column: int) -> str:
+def column_name(header: list[str], column: int) -> str:
     """How a message names a column."""
     return f"column {header[column] if header and header[column] else column + 1}"
 
@@ -167,7 +167,7 @@ def decimal_mark(table: Table, first_line: int, columns: list[int]) -> str:
     return "."
 
 
-def located(argument: str | Path) -> tuple[Path, str]:
+def file_and_key(argument: str | Path) -> tuple[Path, str]:
     """FILE, or FILE:NAME for one array or column of several."""
     path, key = Path(argument).expanduser(), ""
     head, _, tail = str(path).rpartition(":")

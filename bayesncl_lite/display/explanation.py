@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ..data import given, stored_side
+from ..data import objects, stored_side
 from ..data.pictures import data_url
 from ..gates import Encoding
 from ..metrics import ACTIVE
@@ -111,11 +111,11 @@ def explain(run: Run | str | Path, image: Any) -> Explanation:
     else:
         one = image if isinstance(image, str | Path | Image.Image) else {"images": [image]}
         source = images_at(
-            Path(given.as_file(one, side := stored_side(run.config), run.reading)).expanduser()
+            Path(objects.as_file(one, side := stored_side(run.config), run.reading)).expanduser()
         )
         if len(source.entries) > 1:
             raise UserError(f"explain takes one picture; got {len(source.entries)}. For many, use embed")
-        if isinstance(found := next(source.pixels(side, source.settled(run.reading))), str):
+        if isinstance(found := next(source.pixels(side, source.with_levels(run.reading))), str):
             raise UserError(f"cannot read {image}: {found}")
         inputs = (pixels := torch.tensor(found))[None]
     with hardware.seeded(torch.device("cpu"), 0):

@@ -14,9 +14,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..auditing import Audit, Audits, audit_classes
+from ..auditing.audits import Audit, Audits, audit_classes
 from ..auditing.inputs import row_order
-from ..data import Reading, given
+from ..data import ReadingRules, objects
 from ..data.pictures import data_url
 from ..data.splitting import warn_of_faults
 from ..losses import unit
@@ -25,7 +25,7 @@ from ..model import Encoder
 from ..runs.embedding import images_at
 from ..runs.encoding import head_stages, on_device, split_features
 from ..runs.evaluation import evaluate
-from ..runs.folder import Run, opened, title
+from ..runs.folder import Run, method_name, opened
 from ..scoring.names import LABELS
 from ..system import UserError, hardware, outputs
 from ..system.files import write_atomically
@@ -59,14 +59,14 @@ def report(
             raise UserError(
                 "a report of an audit needs a file and the images: report(audit, 'a.html', images=...)"
             )
-        source = Path(given.as_file(images, THUMBNAIL)).expanduser()
-        (path,) = outputs.checked([(out, outputs.REPORT)], [source])
+        source = Path(objects.as_file(images, THUMBNAIL)).expanduser()
+        (path,) = outputs.writable([(out, outputs.REPORT)], [source])
         content = _about_audit(run, source)
     else:
         run = opened(run)
         if images is not None:
             raise UserError("a run's report shows its own test images; images= is for an audit")
-        (path,) = outputs.checked([(out or run.default_output("report.html"), outputs.REPORT)], run.inputs)
+        (path,) = outputs.writable([(out or run.default_output("report.html"), outputs.REPORT)], run.inputs)
         content = _about_run(run, device)
     text = rendered("report.html", isfinite=math.isfinite, **content)
     write_atomically(path, text.encode(errors="backslashreplace"))
@@ -86,7 +86,7 @@ def _about_run(run: Run, device: str) -> dict[str, Any]:
     if not run.config.stored:
         _add_images(rows, lambda row: test.images[row], test.names, model)
     return {
-        "title": f"{title(run.config)} on {run.data.name}",
+        "title": f"{method_name(run.config)} on {run.data.name}",
         "run": run,
         "settings": dataclasses.asdict(run.config),
         "scores": list(scores.table().itertuples()),
@@ -107,7 +107,11 @@ def _about_audit(audited: Audit, path: Path) -> dict[str, Any]:
     for row in rows:
         row["top"] = [order[n] if order else n for n in row["top"]]
     wanted = set(itertools.chain.from_iterable(row["top"] for row in rows))
-    pixels = {n: x for n, x in enumerate(source.pixels(THUMBNAIL, source.settled(Reading()))) if n in wanted}
+    pixels = {
+        n: x
+        for n, x in enumerate(source.pixels(THUMBNAIL, source.with_levels(ReadingRules())))
+        if n in wanted
+    }
     warn_of_faults({names[n]: x for n, x in pixels.items() if isinstance(x, str)}, [], path)
     for row in rows:
         row["top"] = [n for n in row["top"] if not isinstance(pixels[n], str)]

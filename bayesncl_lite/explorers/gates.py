@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ..data import scenes
-from . import Explorer, Slider, factors
+from . import factors
+from .base import Explorer, Slider
 
 SCRIPT = Path(__file__).with_suffix(".js")
 PAPER_PRIOR, PAPER_WEIGHT = 0.8, 3e-5

@@ -10,10 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .. import gates, losses, parts
+from .. import gates, losses
 from ..config import Config
 from ..gates import Encoding
 from ..model import Encoder
+from ..parts import registry
 from ..step import Learner, Observer
 from ..system import distributed, hardware
 
@@ -36,7 +37,7 @@ class Accelerated(Learner):
         alone = distributed.world_size() == 1
         # Heads alone spend half their time outside matrix products, in work that the compiler fuses.
         self.fused = None
-        wanted = config.compile and config.frozen and alone and not parts.own(config)
+        wanted = config.compile and config.frozen and alone and not registry.own(config)
         if wanted and hardware.can_compile(device.type):
             twin = _with_shortcuts(model)
             self.fused = hardware.compiled(lambda h: self.loss(twin, *self._encode(twin, h)), device, True)

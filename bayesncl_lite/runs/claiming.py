@@ -14,20 +14,27 @@ from typing import Any
 import filelock
 import torch
 
-from .. import parts
 from ..config import Config
-from ..data import Dataset, mapped
-from ..data.splitting import memory_of
+from ..data import Dataset, disk_arrays
+from ..data.splitting import record_of
+from ..parts import registry
 from ..system import UserError, distributed, hardware, source
 from ..system.files import PARTIAL, leftovers, write_atomically, writing_to
 from ..system.locations import commit
-from .folder import CHECKPOINT, FILES, FORMAT_VERSION, IMAGES, LOCK, MANIFEST, SAVED, Run, title
+from .folder import CHECKPOINT, FILES, FORMAT_VERSION, IMAGES, LOCK, MANIFEST, SAVED, Run, method_name
 
 Manifest = dict[str, Any]
 # The modules that decide how a run comes out.
 TRAINING_CODE = (
     *("losses", "gates", "model", "step", "optim", "metrics", "scoring.controls", "scoring.dynamics"),
-    *("parts", "parts.backbones", "parts.pretrained", "parts.objectives", "data.views", "data.pairs"),
+    *(
+        "parts.registry",
+        "parts.backbones",
+        "parts.pretrained",
+        "parts.objectives",
+        "data.views",
+        "data.pairs",
+    ),
     *("runs.accelerated", "runs.encoding", "runs.training"),
 )
 
@@ -42,7 +49,7 @@ def describe(config: Config, data: Dataset, device: torch.device, frozen_weights
         "format_version": FORMAT_VERSION,
         "commit": commit(),
         "code": training_code(),
-        "parts": parts.own(config),
+        "parts": registry.own(config),
         "config": dataclasses.asdict(config),
         "data_fingerprint": data.fingerprint(),
         "book_order": data.reading.book_order,
@@ -57,11 +64,11 @@ def describe(config: Config, data: Dataset, device: torch.device, frozen_weights
 
 def default_folder(root: Path, config: Config, data: Dataset, manifest: Manifest) -> Path:
     """Two runs share a name only if their settings, data, code and precision are known to be the same."""
-    stem = f"{data.name}-{title(config)}-{config.digest()}-"
+    stem = f"{data.name}-{method_name(config)}-{config.digest()}-"
     if manifest["parts"] or manifest["code"].endswith(source.PATCHED):
         return root / (stem + distributed.from_first(uuid.uuid4().hex[:8]))
     making = [manifest[key] for key in ("code", "dtype", "data_fingerprint", "frozen_weights")]
-    folder = root / (stem + mapped.digest(config.identity(), making, data.scoring_fingerprint())[:8])
+    folder = root / (stem + disk_arrays.digest(config.identity(), making, data.scoring_fingerprint())[:8])
     for stopped in () if folder.exists() else unfinished(root):
         if stopped.name.startswith(stem):
             warnings.warn(
@@ -152,7 +159,7 @@ def _begin(folder: Path, data: Dataset, manifest: Manifest, fresh: bool) -> None
         write_atomically(folder / MANIFEST, json.dumps(manifest | {"fresh": fresh}, indent=2) + "\n")
         (folder / IMAGES).unlink(missing_ok=True)
         if data.train.hashes:
-            write_atomically(folder / IMAGES, json.dumps(memory_of(data)))
+            write_atomically(folder / IMAGES, json.dumps(record_of(data)))
         return
     there = Run(folder)
     causes = {

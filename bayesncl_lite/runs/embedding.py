@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..data import Reading, archives, folders, given, mapped, stored_side
+from ..data import ReadingRules, archives, disk_arrays, folders, objects, stored_side
 from ..data.splitting import NEARLY_BLACK, Entry, Source, warn_of_faults
 from ..system import UserError, hardware, outputs, progress_bar
 from ..system.files import replacing
@@ -59,14 +59,14 @@ def destinations(path: str | Path, inputs: Sequence[Path]) -> list[Path]:
     gates = (
         [(Path(path).with_suffix(".gates.csv"), outputs.GATES)] if str(path).lower().endswith(".csv") else []
     )
-    return outputs.checked([(path, outputs.EMBEDDING), *gates], inputs)
+    return outputs.writable([(path, outputs.EMBEDDING), *gates], inputs)
 
 
 @hardware.within_memory("the number of images")
 def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding:
     """Encode an image file, every image below a folder, an .npz file, a Dataset or arrays."""
     run = opened(run)
-    path = Path(given.as_file(images, stored_side(run.config), run.reading)).expanduser()
+    path = Path(objects.as_file(images, stored_side(run.config), run.reading)).expanduser()
     source = images_at(path)
     model = on_device(run.model, hardware.choose_device(device))
     run.warn_if_unfinished()
@@ -81,7 +81,7 @@ def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding
         if not all(part.isfinite().all() for part in parts):
             raise UserError(f"the weights of {run.folder} give NaN or infinity; they may be damaged")
         dark += [entry.name for entry, image in batch if image.max() <= NEARLY_BLACK]
-        stages = stages or [mapped.allocate((len(source.entries), p.shape[1]), p.dtype) for p in parts]
+        stages = stages or [disk_arrays.allocate((len(source.entries), p.shape[1]), p.dtype) for p in parts]
         for stage, part in zip(stages, parts, strict=True):
             stage[len(entries) : len(entries) + len(batch)] = part
         entries += [entry for entry, _ in batch]
@@ -104,12 +104,14 @@ def images_at(path: Path) -> Source:
 
 
 def _readable(
-    source: Source, side: int, reading: Reading, skipped: dict[str, str]
+    source: Source, side: int, reading: ReadingRules, skipped: dict[str, str]
 ) -> Iterator[tuple[Entry, np.ndarray]]:
     with progress_bar(
         len(source.entries), "embedding", show=len(source.entries) > BATCH, unit="image"
     ) as bar:
-        for entry, pixels in zip(source.entries, source.pixels(side, source.settled(reading)), strict=True):
+        for entry, pixels in zip(
+            source.entries, source.pixels(side, source.with_levels(reading)), strict=True
+        ):
             bar.update()
             if isinstance(pixels, str):
                 skipped[entry.name] = pixels

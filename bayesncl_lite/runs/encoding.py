@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import parts
-from ..data import Split, mapped, views
+from ..data import Split, disk_arrays, views
 from ..data.pairs import Pairs, StoredPairs
 from ..gates import Encoding
 from ..model import Encoder
+from ..parts import registry
 from ..parts.backbones import pixel_norm
 from ..system import UserError, hardware, progress_bar, source
 from ..system.files import leftovers, replacing, write_atomically
@@ -114,7 +114,9 @@ def split_features(model: Encoder, split: Split, rows: Tensor | None = None, pro
     if split.views is not None:
         return split.views[slice(None) if rows is None else rows, 0]
     if not model.config.frozen:
-        return backbone_features(model, split.images if rows is None else mapped.select(split.images, rows))
+        return backbone_features(
+            model, split.images if rows is None else disk_arrays.select(split.images, rows)
+        )
     h = _cached(model, split, 1, (), lambda images: plain_views(model, images), progress)[:, 0]
     return h if rows is None else h[rows]
 
@@ -179,25 +181,29 @@ def _cached(
                 yield h
 
     code = source.fingerprint("parts.backbones", "parts.pretrained", "data.views")
-    if "backbone" in parts.own(config) or code.endswith(source.PATCHED):  # nothing tells when that changes
+    if "backbone" in registry.own(config) or code.endswith(source.PATCHED):  # nothing tells when that changes
         return torch.cat(list(batches())).view(shape)
     weights = hashlib.sha256()
     for tensor in model.backbone.state_dict().values():
         weights.update(tensor.cpu().numpy().tobytes())
     network = (config.backbone, pixel_norm(config), weights.hexdigest(), code)
-    key = mapped.digest(network, split.digest(), config.image_size, count, recipe, str(dtype))
-    folder = mapped.cache_folder("features", key)
+    key = disk_arrays.digest(network, split.digest(), config.image_size, count, recipe, str(dtype))
+    folder = disk_arrays.cache_folder("features", key)
     path, checksum = folder / "features.f32", folder / "features.sha256"
 
     def is_sound() -> bool:
-        return path.exists() and checksum.exists() and checksum.read_bytes() == mapped.contents(path).encode()
+        return (
+            path.exists()
+            and checksum.exists()
+            and checksum.read_bytes() == disk_arrays.contents(path).encode()
+        )
 
     if not is_sound():
-        with mapped.filling(folder, 4 * int(np.prod(shape))):
+        with disk_arrays.filling(folder, 4 * int(np.prod(shape))):
             if not is_sound():
                 for leftover in leftovers(folder, [path.name]):
                     leftover.unlink()
                 with replacing(path) as file:
                     file.writelines(h.numpy().tobytes() for h in batches())
-                write_atomically(checksum, mapped.contents(path))
-    return mapped.open_mapped(path, shape, np.float32)
+                write_atomically(checksum, disk_arrays.contents(path))
+    return disk_arrays.open_mapped(path, shape, np.float32)

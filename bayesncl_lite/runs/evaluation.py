@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from ..config import BUILT_IN, Config
-from ..data import Dataset, Reading, load_data, splitting, views
+from ..data import Dataset, ReadingRules, load_data, splitting, views
 from ..gates import Encoding
 from ..losses import unit
 from ..metrics import ACTIVE, interpretability, share_passed
 from ..model import Encoder
-from ..parts import output_width
+from ..parts.registry import output_width
 from ..scoring import class_scores, retrieval_scores
 from ..scoring.accuracy import knn_accuracy, linear_probe
 from ..scoring.dynamics import has_collapsed
@@ -24,7 +24,7 @@ from ..scoring.names import LABELS, Scores
 from ..system import UserError, hardware
 from .encoding import evaluating, head_stages, on_device, split_features, stages_by_batch_statistics
 from .folder import Run, opened
-from .training import configured, settled, warn_if_collapsed
+from .training import configured, resolved, warn_if_collapsed
 
 SETTINGS = (
     "data",
@@ -76,7 +76,7 @@ def evaluate(
     if isinstance(run, nn.Module):
         if "data" not in settings:
             raise UserError("a module needs data to be scored on, as in evaluate(module, data='cifar10')")
-        (model, data), collapsed = _with_data(run, settings, Reading()), None
+        (model, data), collapsed = _with_data(run, settings, ReadingRules()), None
     else:
         (run := opened(run)).warn_if_unfinished()
         (model, data), collapsed = _of_run(run, settings), warn_if_collapsed(run)
@@ -112,14 +112,14 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
     return model, dataclasses.replace(data, test=splitting.unseen(data.test, trained, model.config.data))
 
 
-def _with_data(module: nn.Module, settings: dict[str, Any], reading: Reading) -> tuple[Encoder, Dataset]:
+def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRules) -> tuple[Encoder, Dataset]:
     """A copy of the module on the CPU, and the data that `settings` name."""
     model = copy.deepcopy(module).cpu()
     config = model.config if isinstance(model, Encoder) else Config.preset("lite")
     # How the run's own data was cut up says nothing about other data.
     whole = {"classes": "", "labels": "", "class_names": "", "holdout": 0} if "data" in settings else {}
     config = configured(config.replace(frozen_from=config.frozen_from and "cl"), whole | settings, reading)
-    found = settled(config.replace(backbone="small"))
+    found = resolved(config.replace(backbone="small"))
     if found.stored != config.stored:
         raise UserError(f"the model takes {'images' if found.stored else 'stored views'}; the data has none")
     if found.stored and found.backbone != config.backbone:

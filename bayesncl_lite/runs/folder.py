@@ -24,12 +24,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from .. import parts
 from ..config import BUILT_IN, FORMAT_1, PARTS, Config
-from ..data import Dataset, Reading, load_data
-from ..data.splitting import Memory
+from ..data import Dataset, ReadingRules, load_data
+from ..data.splitting import SplitRecord
 from ..gates import Encoding
 from ..model import Encoder
+from ..parts import registry
 from ..parts.pretrained import without_download
 from ..scoring.dynamics import correlations, has_collapsed
 from ..system import UserError, hardware
@@ -53,7 +53,7 @@ class Run:
     """A run folder, opened for reading."""
 
     def __init__(self, folder: str | Path, **places: str | Path | None) -> None:
-        self.folder = located(folder)
+        self.folder = run_folder(folder)
         path = self.folder / MANIFEST
         if not path.is_file():
             raise UserError(f"{self.folder} is not a run: it has no {MANIFEST}{_shipped_hint(folder)}")
@@ -80,7 +80,7 @@ class Run:
             raise UserError(f"{self.folder} was trained on {settings['data']}, which has no place to name")
 
     def __repr__(self) -> str:
-        return f"<Run: {title(self.config)} on {self.config.data}, {len(self.history)} epochs>"
+        return f"<Run: {method_name(self.config)} on {self.config.data}, {len(self.history)} epochs>"
 
     @property
     def history(self) -> pd.DataFrame:
@@ -130,7 +130,7 @@ class Run:
             raise UserError(f"{self.folder / WEIGHTS} does not fit the model in {MANIFEST}") from None
         model = model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         if "probe" in metadata and not _answers_as_before(model, metadata["probe"]):
-            code = " or ".join(f"the {kind} {name!r}" for kind, name in parts.own(self.config).items())
+            code = " or ".join(f"the {kind} {name!r}" for kind, name in registry.own(self.config).items())
             raise UserError(
                 f"{self.folder} would not give the features that it gave when it was saved, so "
                 f"{code or 'the code'} has changed or its weights are damaged; restore that, or train afresh"
@@ -147,13 +147,13 @@ class Run:
         return load_data(self.config, self.reading, self.memory)
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> ReadingRules:
         """How the run's images are read. One whose manifest does not say keeps the rules of its time."""
         levels, known = self.manifest.get("levels"), "levels" in self.manifest
-        return Reading(self.manifest.get("book_order", False), levels and tuple(levels), not known)
+        return ReadingRules(self.manifest.get("book_order", False), levels and tuple(levels), not known)
 
     @property
-    def memory(self) -> Memory | None:
+    def memory(self) -> SplitRecord | None:
         """For a user's data, the name and the hash of each image under `train` and `test`."""
         if not (path := self.folder / IMAGES).exists():
             return None
@@ -208,7 +208,7 @@ def opened(run: Run | str | Path) -> Run:
     return run if isinstance(run, Run) else Run(run)
 
 
-def located(folder: str | Path) -> Path:
+def run_folder(folder: str | Path) -> Path:
     """The folder or, if there is none, the book's model of that name."""
     path = Path(folder).expanduser()
     return MODELS / path if not path.exists() and len(path.parts) == 1 and (MODELS / path).is_dir() else path
@@ -219,7 +219,7 @@ def _shipped_hint(folder: str | Path) -> str:
     return f". The book's models are {names}" if str(folder).startswith(BUILT_IN) else ""
 
 
-def title(config: Config) -> str:
+def method_name(config: Config) -> str:
     """What is trained."""
     return config.method if config.head == "gated" else config.head
 

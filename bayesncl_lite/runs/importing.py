@@ -16,7 +16,7 @@ from ..system import UserError
 from ..system.formats import load_tensors
 from . import claiming
 from .folder import Checkpoint, Run
-from .training import settled
+from .training import resolved
 
 SETTINGS = (
     *("data", "classes", "labels", "class_names", "method", "normalisation", "image_size"),
@@ -29,7 +29,7 @@ Weights = dict[str, Tensor]
 def import_checkpoint(path: Path, out: Path, **settings: Any) -> Run:
     """The weights give the model's shape. `settings` give the data, and what weights cannot tell."""
     weights = _renamed(_state_dict(path))
-    config = settled(_described(weights, settings, path))
+    config = resolved(_described(weights, settings, path))
     with torch.device("meta"):
         wanted = {name: tensor.shape for name, tensor in Encoder(config).state_dict().items()}
     found = {name: tensor.shape for name, tensor in weights.items()}

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from .. import parts
 from ..config import BUILT_IN, FORMAT_1, Config, kind_of
-from ..data import Dataset, Reading, archives, balanced_order, given, load_data, stored_side
+from ..data import Dataset, ReadingRules, archives, balanced_order, load_data, objects, stored_side
 from ..data.pairs import Pairs, steps_per_epoch
 from ..metrics import check_table
+from ..parts import registry
 from ..parts.backbones import pixel_norm
 from ..parts.pretrained import without_download
 from ..scoring.dynamics import GradientRecorder, activity, snapshot_epochs
@@ -26,7 +26,7 @@ from ..system.locations import data_folder
 from . import claiming
 from .accelerated import Accelerated
 from .encoding import head_stages, plain_views, split_features, training_pairs
-from .folder import PLACES, PROBE_ROWS, WEIGHTS, Checkpoint, Run, located, probe_of, title
+from .folder import PLACES, PROBE_ROWS, WEIGHTS, Checkpoint, Run, method_name, probe_of, run_folder
 
 EpochHook = Callable[[dict[str, float]], object]
 OWN_ENCODER = "cl"  # the value of `frozen_from` that asks for an encoder to be trained first
@@ -77,7 +77,7 @@ def train_under(
     on_epoch: EpochHook | None = None,
 ) -> Run:
     """`train`, with `root` as the place of runs that are given no `folder`."""
-    config, named = settled(config), folder is not None
+    config, named = resolved(config), folder is not None
     joined = distributed.joined(hardware.choose_device(config.device))
     with hardware.with_gradients(), hardware.within_memory(SIZES), joined as device:
         show = progress and distributed.rank() == 0
@@ -86,7 +86,7 @@ def train_under(
         config, source, frozen_weights = _with_backbone(
             _as_before(config, earlier), earlier, fresh, root, progress
         )
-        data = load_data(config, earlier.reading if earlier else Reading())
+        data = load_data(config, earlier.reading if earlier else ReadingRules())
         check_table(len(data.classes), config.dimensions)
         manifest = claiming.describe(config, data, device, frozen_weights)
         if data.reading.first_rules:
@@ -153,7 +153,7 @@ def _fit(
         return save()
     pairs = training_pairs(model, data.train, show)
     bar = progress_bar(
-        learner.total_steps, f"{title(config)} on {data.name}", saved_epoch * pairs.steps, show
+        learner.total_steps, f"{method_name(config)} on {data.name}", saved_epoch * pairs.steps, show
     )
     with bar, hardware.tuned(device):
         for epoch in range(saved_epoch + 1, config.epochs + 1):
@@ -220,20 +220,20 @@ def _learner(
             learner.scaler.load_state_dict(saved.scaler)
     elif source:
         learner.model.backbone.load_state_dict(source.model.backbone.state_dict())
-    if parts.own(config):
+    if registry.own(config):
         trial, rows = (
             copy.deepcopy(learner.model),
             torch.arange(len(data.train))[: config.batch_size].repeat(2),
         )
         inputs = data.train.images[rows] if data.train.views is None else data.train.views[rows, 0]
-        with hardware.seeded(device, 0), parts.OnlyTrained(trial.parameters(), config):
+        with hardware.seeded(device, 0), registry.OnlyTrained(trial.parameters(), config):
             encoding = trial(plain_views(trial, inputs.to(device)))
             trial.contrastive(encoding)
         check_table(len(data.classes), encoding.g.shape[1])
     return learner
 
 
-def configured(config: Config, settings: Mapping[str, Any], reading: Reading | None = None) -> Config:
+def configured(config: Config, settings: Mapping[str, Any], reading: ReadingRules | None = None) -> Config:
     """`config` with `settings`, whose `data` may be Python objects."""
     if "data" not in settings:
         return config.replace(**settings)
@@ -242,10 +242,10 @@ def configured(config: Config, settings: Mapping[str, Any], reading: Reading | N
     if config.frozen_from not in ("", OWN_ENCODER):  # its image size will be the run's
         with contextlib.suppress(UserError):
             sized = config.replace(image_size=Run(config.frozen_from).config.image_size)
-    return config.replace(data=given.as_file(settings["data"], stored_side(sized), reading))
+    return config.replace(data=objects.as_file(settings["data"], stored_side(sized), reading))
 
 
-def settled(config: Config) -> Config:
+def resolved(config: Config) -> Config:
     """With absolute paths, so that the run opens from anywhere, and with no encoder that it does not need."""
     paths = {key: Path(value).expanduser() for key in PLACES if (value := getattr(config, key))}
     if config.data in BUILT_IN:
@@ -255,7 +255,7 @@ def settled(config: Config) -> Config:
             inside = paths.get("data", Path()) / paths[key]
             paths[key] = inside if inside.parent.is_dir() else paths[key]
     if config.frozen_from not in ("", OWN_ENCODER):
-        paths["frozen_from"] = located(config.frozen_from)
+        paths["frozen_from"] = run_folder(config.frozen_from)
     config = config.replace(**{key: path.resolve() for key, path in paths.items()})
     if width := archives.views_width(Path(config.data)):
         if "frozen_from" in paths or kind_of(config.backbone).endswith(":NAME"):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..losses import unit
-from ..metrics import ACTIVE, checked, magnitudes, top_share
+from ..metrics import ACTIVE, as_tensors, magnitudes, top_share
 
 MIN_SUPPORT = PURITY_IMAGES = 50
 COUNT_ENTRIES = 2**18  # counting a block of this size stays in the processor's cache
@@ -45,7 +45,7 @@ def dimension_controls(
     features: Tensor, labels: Tensor, repeats: int = 10, seed: int = 0
 ) -> DimensionControls:
     """Each dimension's consistency, beside its mean over `repeats` permutations and `repeats` splits."""
-    features, labels = checked(features, labels)
+    features, labels = as_tensors(features, labels)
     labels = labels.cpu()
     active, strongest = _active_and_strongest(features)
     classes, block = int(labels.max()) + 1, max(1, COUNT_ENTRIES // active.shape[1])

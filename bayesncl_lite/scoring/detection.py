@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..metrics import checked, unit_rows
+from ..metrics import as_tensors, unit_rows
 
 BLOCK_ENTRIES = 2**22
 
@@ -49,7 +49,7 @@ def detection(features: Tensor, labels: Tensor, shuffled: bool = False) -> Detec
     Half of each class's images choose its best dimension, the other half score it, and then the two swap.
     `shuffled` permutes the labels first, which gives the chance level.
     """
-    features, labels = checked(features, labels)
+    features, labels = as_tensors(features, labels)
     features, labels = torch.cat(list(unit_rows(features))).cpu(), labels.cpu()
     generator = torch.Generator().manual_seed(0)
     order = torch.randperm(len(labels), generator=generator)
@@ -57,7 +57,9 @@ def detection(features: Tensor, labels: Tensor, shuffled: bool = False) -> Detec
         labels = labels[torch.randperm(len(labels), generator=generator)]
     by_class, classes = order[labels[order].argsort(stable=True)], int(labels.max()) + 1
     if len(labels) < 2:
-        return Detection(torch.full((classes,), torch.nan), torch.full((classes, features.shape[1]), torch.nan))
+        return Detection(
+            torch.full((classes,), torch.nan), torch.full((classes, features.shape[1]), torch.nan)
+        )
     first, second = (
         average_precision(features[half], labels[half], classes) for half in (by_class[::2], by_class[1::2])
     )

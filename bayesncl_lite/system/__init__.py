@@ -1,39 +1,6 @@
-"""Files, hardware and processes. This module has the two ways in which the package speaks to its user."""
+"""Files, hardware, processes and errors."""
 
-import os
-import sys
-from collections.abc import Sequence
-from typing import TextIO
+from .errors import UserError, and_more
+from .progress import messages, progress_bar
 
-from tqdm import tqdm
-
-
-class UserError(ValueError):
-    """Bad input. The message is one line that names the cause; the command line exits 2 with it."""
-
-
-def and_more(items: Sequence[object]) -> str:
-    """The first item, and how many follow it."""
-    return f"{items[0]}" + f" (and {len(items) - 1} more)" * (len(items) > 1)
-
-
-def progress_bar(total: int, description: str, done: int = 0, show: bool = True, unit: str = "step") -> tqdm:
-    """Away from a terminal it redraws seldom. `BAYESNCL_PROGRESS=0` hides it."""
-    in_notebook = "ipykernel" in sys.modules
-    interval = 0.2 if sys.stderr.isatty() else 2 if in_notebook else 30
-    return tqdm(
-        total=total,
-        initial=done,
-        desc=description,
-        unit=unit,
-        unit_scale=unit == "B",
-        file=messages(),
-        mininterval=interval,
-        maxinterval=max(interval, 10),
-        disable=not show or os.environ.get("BAYESNCL_PROGRESS") == "0",
-    )
-
-
-def messages() -> TextIO:
-    """Standard error, except in a notebook, which gives that the colour of a fault."""
-    return sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr
+__all__ = ["UserError", "and_more", "messages", "progress_bar"]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from . import UserError
+from .errors import UserError
 
 PARTIAL = ".partial"
 

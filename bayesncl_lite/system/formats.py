@@ -18,7 +18,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from . import UserError
+from .errors import UserError
 from .files import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -100,7 +100,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, st
 
 
 @contextlib.contextmanager
-def complaining(path: Path, *also: type[Exception]) -> Iterator[None]:
+def naming_damage(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Turn the errors of a damaged NumPy file, and those in `also`, into a `UserError` that names it."""
     damage: Any = (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError, *also)
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from . import UserError
+from .errors import UserError
 
 
 def choose_device(name: str) -> torch.device:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from . import UserError
+from .errors import UserError
 from .files import writing_to
 
 
@@ -32,7 +32,7 @@ GATES = Kind("an embedding's gates", (".csv",), rb'\A\W*"file",("label",)?"gate0
 _RUN_FILE = re.compile(r"(run|images)\.json|history\.csv|\.lock|.*\.safetensors", re.I)
 
 
-def checked(writes: Iterable[tuple[str | Path, Kind]], reads: Iterable[Path]) -> list[Path]:
+def writable(writes: Iterable[tuple[str | Path, Kind]], reads: Iterable[Path]) -> list[Path]:
     """The paths of all that a command will write, with their folders made, if nothing is lost by that."""
     outputs, inputs = [(Path(path).expanduser(), kind) for path, kind in writes], list(reads)
     targets = [path.resolve() for path, _ in outputs]

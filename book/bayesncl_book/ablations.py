@@ -5,7 +5,7 @@ import numpy as np
 from bayesncl_book.notebook import explorer
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_book.tables import rows_of
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 
 SCORES = ["gates_open", "passed", "retrieval_p5"]
 SCORES += ["consistency", "consistency_shuffled", "consistency_held_out"]

@@ -8,7 +8,7 @@ from torch import Tensor
 from bayesncl_book import Finding
 from bayesncl_book.infonce import anchor_loss, draws, forces
 from bayesncl_book.notebook import explorer
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.metrics import class_tables
 from bayesncl_lite.system import UserError
 

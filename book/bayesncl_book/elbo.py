@@ -10,7 +10,7 @@ from torch.distributions import Bernoulli
 from bayesncl_book import Finding
 from bayesncl_book.notebook import explorer
 from bayesncl_lite import gates
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.losses import PROBABILITY_FLOOR, bernoulli_kl, unit
 from bayesncl_lite.system import UserError
 

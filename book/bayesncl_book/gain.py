@@ -20,10 +20,10 @@ from bayesncl_book.studies.grids import OPEN, PAIR, TRIO
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_book.tables import rows_of, scored
 from bayesncl_lite import plots
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import arm_colour
-from bayesncl_lite.runs.comparison import above, effects
 from bayesncl_lite.scoring.names import LABELS
+from bayesncl_lite.scoring.paired import above, effects
 
 COUNTS = {"near_silent": "rare dimensions", "faint": "faint dimensions", "dead": "dead dimensions"}
 

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from bayesncl_book import Finding
 from bayesncl_lite.data.pictures import data_url
-from bayesncl_lite.explorers import Explorer, factors
+from bayesncl_lite.explorers import factors
+from bayesncl_lite.explorers.base import Explorer
 from bayesncl_lite.explorers.gates import PAPER_WEIGHT, SCRIPT, prior_slider, weight_slider
 from bayesncl_lite.losses import bernoulli_kl, unit
 from bayesncl_lite.metrics import share_passed

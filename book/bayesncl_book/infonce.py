@@ -10,7 +10,7 @@ from scipy import optimize
 from torch import Tensor
 
 from bayesncl_book.notebook import explorer
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.system import UserError
 
 

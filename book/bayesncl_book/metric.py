@@ -5,7 +5,7 @@ import numpy as np
 from bayesncl_book.gain import pair
 from bayesncl_book.notebook import explorer
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 
 STOPS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200, 500)
 

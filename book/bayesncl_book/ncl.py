@@ -10,7 +10,7 @@ from torch import Tensor
 from bayesncl_book import Finding
 from bayesncl_book.infonce import minimise
 from bayesncl_book.notebook import explorer
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.losses import unit
 from bayesncl_lite.metrics import interpretability
 from bayesncl_lite.system import UserError

@@ -16,7 +16,7 @@ from IPython.display import Markdown, display
 
 from bayesncl_lite.config import PRESETS
 from bayesncl_lite.data import default_data
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import STYLE
 from bayesncl_lite.system import UserError
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from bayesncl_book import models
 from bayesncl_lite import metrics
 from bayesncl_lite.data.pictures import data_url
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.losses import unit
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.refit import refit_gate

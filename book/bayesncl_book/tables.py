@@ -23,8 +23,8 @@ from bayesncl_book.studies.claims import (
 )
 from bayesncl_book.studies.grids import STUDIES, declared
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_lite.runs.comparison import above, effects, interval, mean_and_spread
 from bayesncl_lite.scoring.names import ENTROPY_KINDS, LABELS
+from bayesncl_lite.scoring.paired import above, effects, interval, mean_and_spread
 
 CONSISTENCY = [
     *(f"consistency{kind}" for kind in ("", "_shuffled", "_excess", "_supported", "_held_out")),

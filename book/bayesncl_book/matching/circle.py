@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from bayesncl_book.notebook import explorer
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.parts.objectives import spread
 
 CLASSES, VIEWS_PER_CLASS = 4, 24

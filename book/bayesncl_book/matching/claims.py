@@ -11,7 +11,7 @@ from bayesncl_book.studies import records
 from bayesncl_book.studies.claims import NO_LOSS, Claim, Verdict, assess, describe_scale, judge
 from bayesncl_lite.config import MATCHING_OBJECTIVES
 from bayesncl_lite.parts.objectives import parts
-from bayesncl_lite.runs.comparison import Term, effects
+from bayesncl_lite.scoring.paired import Term, effects
 
 SOURCE = "Mikulasch and Zenke"
 FACTORS = ("space", "estimator", "mutual information")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesncl_lite import Config
-from bayesncl_lite.runs.comparison import above, effects, mean_and_spread
+from bayesncl_lite.scoring.paired import above, effects, mean_and_spread
 
 from ..studies import records
 

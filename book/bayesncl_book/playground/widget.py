@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesncl_lite.explorers import Explorer
+from bayesncl_lite.explorers.base import Explorer
 
 from . import CONFIG, FEATURES, LEVELS
 

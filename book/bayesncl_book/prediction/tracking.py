@@ -11,7 +11,7 @@ from bayesncl_book.notebook import explorer
 from bayesncl_book.prediction.fitting import Fit, affine_fit
 from bayesncl_book.prediction.predictors import KalmanPredictor
 from bayesncl_book.prediction.sequences import moving_dots
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.system import UserError
 
 LEVEL = 0.95

@@ -1,5 +1,5 @@
 // The package's GatedHead, Learner and LARS, with the gradients written out. Settings keep their Python names.
-// tests/test_playground.py compares the two, step by step.
+// tests/book/test_playground.py compares the two, step by step.
 
 const FLOOR = 0.01; // the KL term clamps probabilities to [FLOOR, 1 - FLOOR]
 const MEMORY = 50; // steps over which the usual size of a gradient is averaged

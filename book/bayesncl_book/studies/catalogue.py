@@ -4,8 +4,8 @@ import dataclasses
 
 from bayesncl_book.studies.claims import NO_LOSS, Claim, judge
 from bayesncl_book.studies.grids import OPEN, PAIR, SKY_SHARES
-from bayesncl_lite.runs.comparison import Term, above
 from bayesncl_lite.scoring.names import LABELS
+from bayesncl_lite.scoring.paired import Term, above
 
 NAMES = {
     "cifar10": "CIFAR-10",

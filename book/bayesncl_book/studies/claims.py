@@ -14,7 +14,7 @@ import pandas as pd
 from bayesncl_book.studies import records
 from bayesncl_book.studies.grids import declared
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_lite.runs.comparison import Term, effects, interval
+from bayesncl_lite.scoring.paired import Term, effects, interval
 
 REPRODUCED, NOT_REPRODUCED, INCONCLUSIVE, NOT_RUN = "reproduced", "not reproduced", "inconclusive", "not run"
 # The refinement, which came after the first results.

@@ -5,7 +5,7 @@ import functools
 import math
 from pathlib import Path
 
-from bayesncl_lite.cli import add_settings, settings_of
+from bayesncl_lite.cli.arguments import add_settings, settings_of
 from bayesncl_lite.config import PRESETS
 from bayesncl_lite.display.comparison import Comparison
 from bayesncl_lite.system import UserError

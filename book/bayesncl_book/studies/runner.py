@@ -20,10 +20,10 @@ from bayesncl_lite.config import BUILT_IN, FORMAT_1, Config
 from bayesncl_lite.data import load_data
 from bayesncl_lite.runs.accelerated import Accelerated
 from bayesncl_lite.runs.claiming import training_code
-from bayesncl_lite.runs.comparison import PROVENANCE, check_labelled, fingerprints, row_of
 from bayesncl_lite.runs.encoding import stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
-from bayesncl_lite.runs.training import EpochHook, settled, train_under
+from bayesncl_lite.runs.rows import PROVENANCE, check_labelled, fingerprints, row_of
+from bayesncl_lite.runs.training import EpochHook, resolved, train_under
 from bayesncl_lite.scoring.names import LABELS
 from bayesncl_lite.system import UserError, hardware
 from bayesncl_lite.system.files import replacing, write_atomically
@@ -76,7 +76,7 @@ def plan(
     named = {k: v for k, v in sorted(changes.items()) if k in Config().identity() or k == "precision"}
     scale = " ".join([preset, *(f"{key}={value}" for key, value in named.items())])
     at_scale = {**study.changes, **(study.at_lite if preset == "lite" else {})}
-    base = settled(Config.preset(preset, **at_scale | changes | paths))
+    base = resolved(Config.preset(preset, **at_scale | changes | paths))
     counts = {(dataset, arm): study.seeds(dataset, arm) for dataset in study.datasets for arm in study.arms}
 
     def job(seed: int, dataset: str, arm: str) -> Job:

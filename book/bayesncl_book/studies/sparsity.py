@@ -79,7 +79,7 @@ def in_both_modes(run: Run) -> dict[str, float | str]:
 
 
 def along_the_way(run: Run) -> dict[str, float | str]:
-    """`dimensions_over_training`, and detection and the share of live dimensions in both modes of batch norm."""
+    """`dimensions_over_training`, and detection and the live share in both modes of batch norm."""
     labels = measures.labels_of(run)
     (by_batch,) = stages_by_batch_statistics(run.model, run.data.test.images, ("g",))
     columns = measures.dimensions_over_training(run) | by_batch_statistics(run)

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from bayesncl_book.studies import measures, sparsity
-from bayesncl_lite.data import mapped
+from bayesncl_lite.data import disk_arrays
 from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.runs.encoding import encode, stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
@@ -38,9 +38,9 @@ def packed(folder: Path) -> Path:
         if int(path.stem.rpartition("_")[2]) < PER_CLASS
     )
     test = [folder / "val/images" / name for name in val.file]
-    key = mapped.digest(table.read_text(), [(path.name, path.stat().st_size) for path in train + test])
-    path = mapped.cache_folder("packed", key) / "tiny-imagenet.npz"
-    with mapped.filling(path.parent):
+    key = disk_arrays.digest(table.read_text(), [(path.name, path.stat().st_size) for path in train + test])
+    path = disk_arrays.cache_folder("packed", key) / "tiny-imagenet.npz"
+    with disk_arrays.filling(path.parent):
         if not path.exists():
             with replacing(path) as file:
                 np.savez(

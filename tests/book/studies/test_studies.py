@@ -26,7 +26,7 @@ from bayesncl_book.studies import (
 )
 from bayesncl_lite.cli import main
 from bayesncl_lite.data import scenes
-from bayesncl_lite.runs.comparison import above, interval
+from bayesncl_lite.scoring.paired import above, interval
 
 CLAIMS = [
     claim

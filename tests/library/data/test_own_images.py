@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 import bayesncl_lite as bl
-from bayesncl_lite.data import Reading, load_data, mapped, pictures
+from bayesncl_lite.data import ReadingRules, disk_arrays, load_data, pictures
 from bayesncl_lite.system.locations import data_folder
 
 RED = (200, 30, 30)
@@ -69,7 +69,7 @@ def half_transparent():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_every_kind_of_image_keeps_its_colour(tmp_path, name, image, colour):
-    pixels = pictures.decode(save(tmp_path / name, image), 32, Reading())
+    pixels = pictures.decode(save(tmp_path / name, image), 32, ReadingRules())
     assert pixels.shape == (32, 32, 3) and pixels.dtype == np.uint8
     assert np.abs(pixels.astype(int) - colour).max() <= 3
 
@@ -81,7 +81,7 @@ def test_exif_rotation_is_applied(tmp_path, suffix):
     exif = Image.Exif()
     exif[0x0112] = 6
     path = save(tmp_path / f"a{suffix}", upright.transpose(Image.Transpose.ROTATE_90), exif=exif)
-    pixels = pictures.decode(path, 32, Reading())
+    pixels = pictures.decode(path, 32, ReadingRules())
     assert pixels[:12].min() > 240 and pixels[-12:].max() < 15
 
 
@@ -95,7 +95,7 @@ def test_class_folders_are_split_by_class_and_alike_for_every_seed(tmp_path):
     assert load(tmp_path, seed=7).test.names == data.test.names
     for name, image, label in zip(data.train.names, data.train.images, data.train.labels, strict=True):
         assert name.startswith(data.classes[label])
-        assert np.array_equal(image, pictures.decode(tmp_path / name, 32, Reading()))
+        assert np.array_equal(image, pictures.decode(tmp_path / name, 32, ReadingRules()))
 
 
 @pytest.mark.parametrize(
@@ -253,7 +253,7 @@ def test_a_full_disk_is_foreseen(tmp_path, monkeypatch):
 def test_large_selections_go_to_disk_and_are_the_same(tmp_path, monkeypatch):
     settings = {"holdout": 4, "train_size": 6}
     in_memory = load(fill(tmp_path, a=10, b=10), **settings)
-    monkeypatch.setattr(mapped, "IN_MEMORY_BYTES", 1_000)
+    monkeypatch.setattr(disk_arrays, "IN_MEMORY_BYTES", 1_000)
     on_disk = load(tmp_path, **settings)
     assert torch.equal(on_disk.train.images, in_memory.train.images)
     assert not on_disk.train.images.untyped_storage().resizable()  # torch does not own the memory
@@ -262,8 +262,8 @@ def test_large_selections_go_to_disk_and_are_the_same(tmp_path, monkeypatch):
 MEMORY_SCRIPT = """
 import resource, sys, torch, bayesncl_lite as bl
 from bayesncl_lite.data import pairs
-from bayesncl_lite.data import load_data, mapped
-mapped.IN_MEMORY_BYTES = pairs.RESIDENT_BYTES = 2**20
+from bayesncl_lite.data import load_data, disk_arrays
+disk_arrays.IN_MEMORY_BYTES = pairs.RESIDENT_BYTES = 2**20
 def own():
     return 1024 * next(int(line.split()[1]) for line in open("/proc/self/status") if "RssAnon" in line)
 before = own()

@@ -2,17 +2,16 @@
 
 import pkgutil
 import re
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from conftest import ROOT
 
 import bayesncl_lite as bl
 from bayesncl_book import gain
 from bayesncl_book.studies import records, runner
 from bayesncl_book.studies.grids import STUDIES
 
-ROOT = Path(__file__).parent.parent
 EQUATIONS = [
     [cell.strip(" `") for cell in line.split("|")[1:-1]]
     for line in (ROOT / "book/equations.md").read_text(encoding="utf-8").splitlines()

@@ -4,11 +4,11 @@ import functools
 import json
 import re
 import shlex
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from conftest import ROOT
 
 from bayesncl_book import notebook
 from bayesncl_book.matching import claims as matching
@@ -16,7 +16,7 @@ from bayesncl_book.studies import catalogue, command, records, trail
 from bayesncl_book.studies.claims import assess
 from bayesncl_lite.cli import main
 
-BOOK = Path(__file__).parent.parent / "book"
+BOOK = ROOT / "book"
 READ = functools.cache(records.read)
 MAIN = [*catalogue.MAIN_CLAIMS, *catalogue.MAIN_QUESTIONS]
 

@@ -21,7 +21,7 @@ from bayesncl_book.prediction.fitting import fit
 from bayesncl_book.prediction.tracking import tracking_explorer
 from bayesncl_lite.data import cifar
 from bayesncl_lite.data.pictures import data_url
-from bayesncl_lite.explorers import Explorer, Slider
+from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.explorers.gates import SCRIPT, gate_explorer
 
 CHAPTERS = {

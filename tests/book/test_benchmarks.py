@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
 import bayesncl_lite as bl
 from bayesncl_book.studies import acceleration
@@ -14,7 +14,7 @@ from bayesncl_book.studies.cost import flops_per_pair
 from bayesncl_lite.runs.accelerated import Accelerated
 from bayesncl_lite.system import hardware
 
-BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+BENCHMARKS = ROOT / "benchmarks"
 
 
 def figures(script, *flags, env=None):

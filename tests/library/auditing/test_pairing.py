@@ -1,16 +1,15 @@
 """`audit` scores the right columns against the right rows, or refuses."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from conftest import ROOT
 
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
 
-CASES = Path(__file__).parent / "data/cases"
+CASES = ROOT / "tests/data/cases"
 FEATURES, LABELS = (pd.read_csv(CASES / f"{name}.csv") for name in ("features", "labels"))
 NUMBERS = FEATURES.drop(columns="file")
 CLASSES = LABELS.label.factorize()[0]

@@ -17,7 +17,7 @@ from ..system import UserError
 from ..system.files import replacing, writing_to
 from ..system.locations import data_folder
 from . import archives, pictures
-from .dataset import Reading
+from .dataset import ReadingRules
 from .folders import HELD_OUT
 from .labels import class_names
 from .tables import LABEL_NAME
@@ -27,11 +27,11 @@ FORMS = "a name, a path, a Dataset, images, (images, labels), (train, test) or a
 _IMAGE = Image.Image | np.ndarray | torch.Tensor
 
 
-def as_file(data: Any, side: int, reading: Reading | None = None) -> str | Path:
+def as_file(data: Any, side: int, reading: ReadingRules | None = None) -> str | Path:
     """A name or a path stays as it is. PIL images become squares of `side`."""
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
-    arrays, digest = _Gatherer(side, reading or Reading()).arrays(data), hashlib.sha256()
+    arrays, digest = _Gatherer(side, reading or ReadingRules()).arrays(data), hashlib.sha256()
     for key, array in sorted(arrays.items()):
         digest.update(f"{key} {array.dtype} {array.shape}".encode())
         digest.update(array.reshape(-1).view(np.uint8).data)
@@ -42,7 +42,9 @@ def as_file(data: Any, side: int, reading: Reading | None = None) -> str | Path:
         try:
             with warnings.catch_warnings(action="ignore"):  # reading it for use will warn
                 views = archives.views_width(path)
-                archives.read_views(path, Reading()) if views else archives.read(path).settled(Reading())
+                archives.read_views(path, ReadingRules()) if views else archives.read(path).with_levels(
+                    ReadingRules()
+                )
         except UserError as error:
             path.unlink()
             raise UserError(str(error).replace(str(path), "the data")) from None
@@ -57,7 +59,7 @@ def _is_dataset(data: Any) -> bool:
 @dataclasses.dataclass(frozen=True)
 class _Gatherer:
     side: int
-    reading: Reading
+    reading: ReadingRules
 
     def arrays(self, data: Any) -> Arrays:
         if _is_dataset(data):

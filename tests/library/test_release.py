@@ -5,19 +5,17 @@ import hashlib
 import json
 import pkgutil
 import shutil
-from pathlib import Path
 
 import cases
 import pytest
+from conftest import ROOT
 
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
 from bayesncl_lite.cli import build_parser
 from bayesncl_lite.config import FORMAT_1
 
-RELEASES = {
-    path.stem: json.loads(path.read_text()) for path in (Path(__file__).parent / "data").glob("release-*")
-}
+RELEASES = {path.stem: json.loads(path.read_text()) for path in (ROOT / "tests/data").glob("release-*")}
 LATEST = RELEASES["release-5ac1f34"]
 each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
 
@@ -56,7 +54,7 @@ def test_settings_keep_their_keys(release):
 
 
 def test_a_setting_that_a_stored_run_lacks_keeps_its_old_meaning():
-    run = bl.load(Path(__file__).parent / "data/run-format-1")
+    run = bl.load(ROOT / "tests/data/run-format-1")
     assert FORMAT_1.keys().isdisjoint(run.manifest["config"])
     assert all(
         getattr(run.config, name) == then != getattr(bl.Config(), name) for name, then in FORMAT_1.items()

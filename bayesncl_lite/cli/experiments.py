@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..comparing import compare
 from ..config import PRESETS, Config
-from ..data import mapped
-from ..display.comparison import compare
+from ..data import disk_arrays
 from ..runs.folder import PLACES
 from ..system import UserError, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
 from ..system.locations import CHECKOUT, data_folder
-from . import add_settings, settings_of
+from .arguments import add_settings, settings_of
 
 
 def add_study(parser: argparse.ArgumentParser) -> None:
@@ -80,12 +80,12 @@ def _compare(arguments: argparse.Namespace) -> None:
         " ".join(label for label, _, _ in parts): {name: value for _, name, value in parts}
         for parts in itertools.product(*choices)
     }
-    own_name = f"{mapped.digest(arms, arguments.seeds, arguments.preset, shared)[:10]}.csv"
+    own_name = f"{disk_arrays.digest(arms, arguments.seeds, arguments.preset, shared)[:10]}.csv"
     inputs = [
         Path(each[key]).expanduser() for each in (shared, *arms.values()) for key in PLACES if key in each
     ]
     out = Path(arguments.out or data_folder() / "comparisons" / own_name)
-    out, plot = outputs.checked([(out, outputs.COMPARISON), (out.with_suffix(".png"), outputs.PLOT)], inputs)
+    out, plot = outputs.writable([(out, outputs.COMPARISON), (out.with_suffix(".png"), outputs.PLOT)], inputs)
     options = {"preset": arguments.preset, "out": arguments.runs, "fresh": arguments.fresh}
     result = compare(arms, arguments.seeds, **options, **shared)
     with replacing(out) as file:

@@ -12,16 +12,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from conftest import ROOT
 from PIL import Image
 
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
 from bayesncl_lite.cli import main
-from bayesncl_lite.data import Reading, load_data, pictures, scenes
+from bayesncl_lite.data import ReadingRules, load_data, pictures, scenes
 from bayesncl_lite.runs import folder as runs
 from bayesncl_lite.system.locations import data_folder
 
-CASES = Path(__file__).parent / "data/cases"
+CASES = ROOT / "tests/data/cases"
 
 
 @pytest.fixture
@@ -153,7 +154,7 @@ def test_a_huge_class_number_is_refused():
 
 
 def test_a_large_colour_profile_is_no_obstacle():
-    pixels = pictures.decode(CASES / "large-profile.png", 32, Reading())
+    pixels = pictures.decode(CASES / "large-profile.png", 32, ReadingRules())
     assert (pixels == (200, 60, 20)).all()
 
 

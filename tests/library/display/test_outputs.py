@@ -4,12 +4,12 @@ import math
 import re
 import shutil
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from conftest import ROOT
 from PIL import Image
 
 import bayesncl_lite as bl
@@ -240,7 +240,7 @@ def test_the_report_tells_a_blocked_dimension_from_a_silent_one(tiny):
 
 
 def test_the_readmes_loop_learns():
-    readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
     (loop,) = [code for code in re.findall(r"```python\n(.*?)```", readme, re.DOTALL) if "GatedHead" in code]
     exec(loop, names := {})
     assert names["loss"] < math.log(2 * len(names["x"]) - 1) - 2 and len(loop.splitlines()) <= 14

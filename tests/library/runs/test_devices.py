@@ -32,7 +32,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
 class OnlyMeta(torch.utils._python_dispatch.TorchDispatchMode):
-    """Reading a meta tensor's value fails by itself. This also fails on any work with a CPU tensor."""
+    """ReadingRules a meta tensor's value fails by itself. This also fails on any work with a CPU tensor."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result = function(*args, **(kwargs or {}))

@@ -7,11 +7,10 @@ import pkgutil
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
-from conftest import stop_after
+from conftest import ROOT, stop_after
 
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
@@ -156,7 +155,7 @@ def test_damaged_features_of_the_right_size_are_made_again(tiny, tiny_run, tmp_p
 
 
 def test_a_released_run_is_handed_back_unchanged(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "data/run-format-1", tmp_path / "run")
+    folder = shutil.copytree(ROOT / "tests/data/run-format-1", tmp_path / "run")
     before = files(folder)
     with pytest.warns(UserWarning, match="training code differs"):
         assert bl.train(bl.load(folder).config, out=folder).finished and files(folder) == before

@@ -7,16 +7,16 @@ import pytest
 import torch
 
 import bayesncl_lite as bl
-from bayesncl_lite import parts
 from bayesncl_lite.config import PARTS
 from bayesncl_lite.gates import Prevalence
 from bayesncl_lite.losses import bernoulli_kl, unit
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.parts import registry
 from bayesncl_lite.scoring.accuracy import linear_probe
 
 
 def test_every_built_in_name_has_its_code():
-    assert PARTS["gate"] == list(bl.gates.GATES) and PARTS["backbone"] == list(parts.BACKBONES)
+    assert PARTS["gate"] == list(bl.gates.GATES) and PARTS["backbone"] == list(registry.BACKBONES)
 
 
 def test_config_imports_no_implementation():
