@@ -20,7 +20,7 @@ from ..system import UserError, progress_bar
 from ..system.files import PARTIAL, writing_to
 from ..system.formats import naming_damage
 from ..system.locations import data_folder
-from . import archives, cache
+from . import archives, decoding
 from .dataset import Dataset, ReadingRules, Split
 
 NAMES = ("cifar10", "cifar100")
@@ -114,7 +114,7 @@ def _read_npz(path: Path, name: str) -> Dataset:
             if all(_is_ready(*split, len(classes)) for split in splits):
                 train, test = (Split(torch.from_numpy(x), torch.from_numpy(y).long()) for x, y in splits)
                 return Dataset(name, train, test, tuple(map(str, classes)))
-    return cache.cached(archives.read(path), path, SIDE, ReadingRules())
+    return decoding.decoded(archives.read(path, ReadingRules()), path, SIDE, ReadingRules())
 
 
 def _is_ready(images: np.ndarray, labels: np.ndarray, classes: int) -> bool:

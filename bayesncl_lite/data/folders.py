@@ -105,22 +105,9 @@ def for_embedding(path: Path) -> Source:
 def _source(root: Path, files: list[tuple[Path, str | None, str | None]]) -> Source:
     entries = [Entry(_name(path, root), label, split) for path, label, split in files]
     paths = [path for path, _, _ in files]
-    return Source(
-        entries,
-        disk_arrays.digest(entries, [_stamp(path) for path in paths]),
-        lambda side, reading: pictures.decode_all(paths, side, reading),
-        lambda: pictures.deep_images(path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")),
-        classes_among(entry.label for entry in entries),
-        divided=any(entry.split for entry in entries),
-    )
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    try:
-        status = path.stat()
-    except OSError:
-        return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    classes, divided = classes_among(entry.label for entry in entries), any(entry.split for entry in entries)
+    signature = disk_arrays.digest(entries, list(map(disk_arrays.stamp, paths)))
+    return Source(entries, lambda: paths, lambda: pictures.deep_images(paths), classes, divided, signature)
 
 
 def _text(name: str) -> str:

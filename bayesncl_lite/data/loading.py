@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..config import BUILT_IN, Config
 from ..system import UserError
-from . import archives, cache, cifar, folders, scenes, splitting
+from ..system.formats import NUMPY_SUFFIXES
+from . import archives, cifar, decoding, folders, scenes, splitting
 from .dataset import Dataset, ReadingRules, balanced_order, proportional_order
 from .tables import Table
 
@@ -55,14 +56,16 @@ def _read(config: Config, reading: ReadingRules) -> Dataset:
         return dataclasses.replace(_built_in(config, reading), reading=reading)
     if not path.exists():
         raise UserError(f"data must be {', '.join(BUILT_IN)} or a path that exists; got {config.data!r}")
-    if path.is_file() and path.suffix.lower() != ".npz":
-        raise UserError(f"data must be a folder of images or an .npz file; got {path}")
+    if path.is_file() and path.suffix.lower() not in NUMPY_SUFFIXES:
+        raise UserError(f"data must be a folder of images or an .npz or .npy file; got {path}")
     if archives.views_width(path):
         return splitting.scorable(archives.read_views(path, reading), path)
     source = (
-        folders.for_training(path, config.classes, config.labels) if path.is_dir() else archives.read(path)
+        folders.for_training(path, config.classes, config.labels)
+        if path.is_dir()
+        else archives.read(path, reading)
     )
-    dataset = cache.cached(source, path, stored_side(config), reading, (config.classes, config.labels))
+    dataset = decoding.decoded(source, path, stored_side(config), reading, (config.classes, config.labels))
     return splitting.scorable(dataset, path)
 
 

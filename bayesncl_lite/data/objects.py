@@ -1,9 +1,11 @@
-"""Data that is given as Python objects. It is saved as an .npz file, so that its runs can be opened later."""
+"""Data that is given as Python objects, as named arrays. Only training saves them, for its runs to open."""
 
+import contextlib
 import dataclasses
 import hashlib
 import os
 import warnings
+import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,12 @@ from torch.utils.data import Dataset, IterableDataset, Subset
 
 from ..system import UserError
 from ..system.files import replacing, writing_to
+from ..system.formats import NUMPY_SUFFIXES
 from ..system.locations import data_folder
-from . import archives, pictures
+from . import archives, folders, pictures
 from .dataset import ReadingRules
-from .folders import HELD_OUT
 from .labels import class_names
+from .splitting import Source
 from .tables import LABEL_NAME
 
 Arrays = dict[str, np.ndarray]
@@ -31,29 +34,50 @@ def as_file(data: Any, side: int, reading: ReadingRules | None = None) -> str | 
     """A name or a path stays as it is. PIL images become squares of `side`."""
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
-    arrays, digest = _Gatherer(side, reading or ReadingRules()).arrays(data), hashlib.sha256()
+    reading, digest = reading or ReadingRules(), hashlib.sha256()
+    arrays = _Gatherer(side, reading).arrays(data)
     for key, array in sorted(arrays.items()):
         digest.update(f"{key} {array.dtype} {array.shape}".encode())
         digest.update(array.reshape(-1).view(np.uint8).data)
     path = data_folder() / "given" / digest.hexdigest()[:16] / "arrays.npz"
-    if not path.exists():
-        with writing_to(path.parent, "; set BAYESNCL_DATA"), replacing(path) as file:
-            np.savez(file, **arrays)  # type: ignore[arg-type]
-        try:
-            with warnings.catch_warnings(action="ignore"):  # reading it for use will warn
-                views = archives.views_width(path)
-                archives.read_views(path, ReadingRules()) if views else archives.read(path).with_levels(
-                    ReadingRules()
-                )
-        except UserError as error:
-            path.unlink()
-            raise UserError(str(error).replace(str(path), "the data")) from None
+    with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:  # damage can fail in any way
+        if archive.testzip() is None:
+            return path
+    with warnings.catch_warnings(action="ignore"):  # only refuse now; reading it for use will warn
+        if archives.width_of(arrays, "the data"):
+            archives.views_in(arrays, "the data", reading)
+        else:
+            _ = archives.images_in(arrays, "the data", reading).extent
+    with writing_to(path.parent, "; set BAYESNCL_DATA"), replacing(path) as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]
     return path
+
+
+def images_of(data: Any, side: int, reading: ReadingRules) -> Source:
+    """One image file, every image below a folder, or those of a NumPy file or of objects."""
+    if not isinstance(data, str | os.PathLike):
+        return archives.images_in(_Gatherer(side, reading).arrays(data), "the data", reading)
+    path = Path(data).expanduser()
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
+    is_archive = path.is_file() and path.suffix.lower() in NUMPY_SUFFIXES
+    return archives.read(path, reading) if is_archive else folders.for_embedding(path)
+
+
+def paths_in(data: Any) -> list[Path]:
+    return [Path(data).expanduser()] if isinstance(data, str | os.PathLike) else []
 
 
 def _is_dataset(data: Any) -> bool:
     """torch's, or Hugging Face's."""
     return isinstance(data, Dataset) or (hasattr(data, "features") and hasattr(data, "column_names"))
+
+
+def _are_two_pictures(first: Any, second: Any) -> bool:
+    """And not images with their labels, which are [N] or, beside [N, H, W] or [N, D], one-hot."""
+    if isinstance(first, Image.Image) or not (isinstance(first, _IMAGE) and isinstance(second, _IMAGE)):
+        return isinstance(first, Image.Image)
+    return first.ndim == np.ndim(second) == 3 or (first.ndim == 2 and first.shape == np.shape(second))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,20 +89,19 @@ class _Gatherer:
         if _is_dataset(data):
             return self.from_dataset(data)
         if isinstance(data, Mapping) and _is_dataset(data.get("train")):
-            others = (self.arrays(data[name]) for name in HELD_OUT if name in data)
+            others = (self.arrays(data[name]) for name in folders.HELD_OUT if name in data)
             # A test split often has its labels withheld, as -1.
             test = next((part for part in others if np.any(part.get("labels", 0) != -1)), None)
             return self.arrays(data["train"]) if test is None else _pair(self.arrays(data["train"]), test)
         if isinstance(data, Mapping):
             return {str(key): self.array(value, str(key)) for key, value in data.items()}
-        listed = isinstance(data, tuple | list) and len(data) > 0
-        if isinstance(data, _IMAGE) or (listed and (len(data) != 2 or isinstance(data[0], Image.Image))):
-            return {"images": self.array([data] if isinstance(data, Image.Image) else data, "the images")}
-        if not listed:
+        if isinstance(data, tuple | list) and len(data) == 2 and not _are_two_pictures(*data):
+            if all(isinstance(part, tuple) or _is_dataset(part) for part in data):
+                return _pair(*map(self.arrays, data))
+            return {"images": self.array(data[0], "the images"), **self.labels(data[1], "the labels")}
+        if not isinstance(data, Image.Image | Iterable):
             raise UserError(f"data must be {FORMS}; got {type(data).__name__}")
-        if all(isinstance(part, tuple) or _is_dataset(part) for part in data):
-            return _pair(*map(self.arrays, data))
-        return {"images": self.array(data[0], "the images"), **self.labels(data[1], "the labels")}
+        return {"images": self.array([data] if isinstance(data, Image.Image) else data, "the images")}
 
     def from_dataset(self, dataset: Any) -> Arrays:
         """Items are images, tuples that start with an image and its label, or dicts that hold them."""
@@ -114,21 +137,16 @@ class _Gatherer:
         return {"labels": self.array(values, what)}
 
     def plain(self, value: Any) -> Any:
-        """A tensor or a picture as an array. One of over 8 bits keeps its values, for the set to scale."""
+        """A tensor or a PIL image as an array."""
         if isinstance(value, torch.Tensor):
             return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-        if not isinstance(value, Image.Image):
-            return value
-        if not pictures.is_deep(value) or self.reading.first_rules:
-            return pictures.square(value, self.side, self.reading)
-        values = np.asarray(value)
-        small = pictures.fitted(Image.fromarray(values.astype(np.float32)), self.side, self.reading)
-        return np.asarray(small).clip(values.min(), values.max()).astype(values.dtype.type)
+        return pictures.shrunk(value, self.side, self.reading) if isinstance(value, Image.Image) else value
 
     def array(self, values: Any, what: str) -> np.ndarray:
+        """Of an array, or of anything that gives rows in a loop, such as a Hugging Face column."""
+        by_row = isinstance(values, Iterable) and not (isinstance(values, str) or hasattr(values, "shape"))
         try:
-            listed = isinstance(values, list | tuple)
-            array = np.asarray(list(map(self.plain, values)) if listed else self.plain(values))
+            array = np.asarray(list(map(self.plain, values)) if by_row else self.plain(values))
         except ValueError:
             raise UserError(f"{what} must all have one shape, and one number of bits") from None
         return np.array(class_names(array, what)) if array.dtype.hasobject else np.ascontiguousarray(array)

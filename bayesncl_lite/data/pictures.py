@@ -1,22 +1,26 @@
-"""One image, in whatever form it comes, as a square of 8-bit RGB."""
+"""The one way from a picture to pixels. A file, a PIL image or an array becomes a square of 8-bit RGB."""
 
 import base64
 import contextlib
 import io
+import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from ..system import UserError
 from .dataset import ReadingRules
 
+Picture = Path | Image.Image | np.ndarray  # an array is [H, W], [H, W, C] or [C, H, W]
+Extent = tuple[float, float, bool]  # of pictures of over 8 bits: least and largest value, and whether floats
 MAX_PIXELS = 80_000_000
+MAX_JPEG_PIXELS = 250_000_000  # it is decoded straight to a smaller size
 # Pillow is held to these, whatever a file is called: some of its other readers start outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
 SUFFIXES = {
@@ -24,29 +28,33 @@ SUFFIXES = {
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
     *(".heic", ".heif"),  # Pillow cannot read them, and a warning is better than silence
 }
-CHUNK = 256
+CHUNK = 64
 WHOLE_ABOVE = 1.5  # of a longer picture, the central square would drop over a third
 # Pillow refuses a PNG whose colour profile or notes unpack to more than this. Its own default is 1 MB.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
-def is_deep(image: Image.Image) -> bool:
-    """Whether it has more than 8 bits a pixel, which Pillow would clip at 255 and not scale."""
-    return image.mode.startswith("I") or image.mode == "F"
-
-
-def levels_of(images: Iterable[np.ndarray]) -> tuple[float, float] | None:
-    """Black and white for a whole set of such images: the least usual range that holds all their values."""
+def extent_of(images: Iterable[np.ndarray]) -> Extent | None:
     ends = [(float(x.min()), float(x.max()), x.dtype.kind == "f") for x in map(_finite, images)]
     if not ends:
         return None
     lows, highs, floats = zip(*ends, strict=True)
-    black, top = min(0.0, *lows), max(highs)
-    usual = [1, 255] if any(floats) else [1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16))]
-    return black, next((float(white) for white in usual if top <= white + 1e-3), top)
+    return min(lows), max(highs), any(floats)
 
 
-def to_bytes(values: np.ndarray, levels: tuple[float, float]) -> np.ndarray:
+def levels_for(extent: Extent | None, reading: ReadingRules) -> tuple[float, float] | None:
+    """Black and white: those of `reading` if the pictures are on that scale, else the least usual range."""
+    if extent is None or reading.first_rules:
+        return None
+    low, top, floats = extent
+    usual = [1, 255] if floats else [1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16))]
+    white = next((float(white) for white in usual if top <= white + 1e-3), top)
+    if reading.levels and top <= 2 * reading.levels[1] and not (floats and white == 1 < reading.levels[1]):
+        return reading.levels
+    return min(0.0, low), white
+
+
+def to_bytes(values: np.ndarray, levels: Any) -> np.ndarray:
     black, white = levels
     scaled = (_finite(values).astype(np.float32) - black) * (255 / (white - black))
     return scaled.round().clip(0, 255).astype(np.uint8)
@@ -56,58 +64,94 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values, posinf=0, neginf=0)
 
 
-def square(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
-    """uint8 [side, side, 3]. What is transparent becomes white."""
-    if is_deep(image):
-        values = np.asarray(image)
-        levels = reading.levels or levels_of([values])
-        if reading.first_rules:
-            levels = 0, 65_535 if image.mode != "F" else 1 if _finite(values).max() <= 1 else 255
-        image = Image.fromarray(to_bytes(values, levels))  # type: ignore[arg-type]
+def _is_deep(image: Image.Image) -> bool:
+    """Whether it has more than 8 bits a pixel, which Pillow would clip at 255 and not scale."""
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def square(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray:
+    """uint8 [side, side, 3], upright. What is transparent becomes white."""
+    if isinstance(picture, Path):
+        with _opened(picture) as image:
+            image.draft(None, (2 * side, 2 * side))
+            return square(image, side, reading)
+    if isinstance(picture, Image.Image):
+        image = _upright(picture)
+        if _is_deep(image):
+            image = _from_values(np.asarray(image), reading)
+    else:
+        image = _from_values(picture, reading)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(fitted(image.convert("RGB"), side, reading))
+    return np.asarray(_fitted(image.convert("RGB"), side, reading))
 
 
-def fitted(image: Image.Image, side: int, reading: ReadingRules) -> Image.Image:
+def shrunk(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
+    """`square`, except that an image of over 8 bits keeps its values, for its whole set to scale."""
+    if reading.first_rules or not _is_deep(image):
+        return square(image, side, reading)
+    values = np.asarray(_upright(image))
+    small = _fitted(Image.fromarray(values.astype(np.float32)), side, reading)
+    return np.asarray(small).clip(values.min(), values.max()).astype(values.dtype.type)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    with contextlib.suppress(Exception):  # damaged EXIF data leaves the pixels usable
+        return ImageOps.exif_transpose(image)
+    return image
+
+
+def _from_values(values: np.ndarray, reading: ReadingRules) -> Image.Image:
+    if values.ndim == 3:
+        values = values if values.shape[2] in (1, 3, 4) else values.transpose(1, 2, 0)
+        values = values[..., 0] if values.shape[2] == 1 else values
+    if values.dtype == np.uint8:
+        return Image.fromarray(values)
+    levels = reading.levels or levels_for(extent_of([values]), reading)
+    if reading.first_rules:
+        float_white = 1 if _finite(values).max() <= 1 else 255
+        levels = 0, float_white if values.dtype.kind == "f" else 65_535
+    return Image.fromarray(to_bytes(values, levels))
+
+
+def _fitted(image: Image.Image, side: int, reading: ReadingRules) -> Image.Image:
     """The central square or, of a long picture, the whole of it squeezed into one."""
-    whole = max(image.size) > WHOLE_ABOVE * min(image.size) and not reading.first_rules
-    return (Image.Image.resize if whole else ImageOps.fit)(image, (side, side), Image.Resampling.BICUBIC)  # type: ignore[operator]
+    if max(image.size) > WHOLE_ABOVE * min(image.size) and not reading.first_rules:
+        return image.resize((side, side), Image.Resampling.BICUBIC)
+    return ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)
 
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = UserError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit; shrink it or remove it")
     if not path.is_file():
         raise OSError("not a regular file")
-    try:
-        with Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise too_large
-            yield image
-    except Image.DecompressionBombError:
-        raise too_large from None
+    with path.open("rb") as file:
+        is_jpeg = file.read(3) == b"\xff\xd8\xff"
+    limit = MAX_JPEG_PIXELS if is_jpeg else MAX_PIXELS
+    formats = [name for name in FORMATS if name in Image.registered_extensions().values()]
+    with contextlib.suppress(Image.DecompressionBombError):
+        # `Image.open` has a limit of its own, which is below what phones save.
+        image = JpegImagePlugin.JpegImageFile(path) if is_jpeg else Image.open(path, formats=formats)
+        with image:
+            if image.width * image.height <= limit:
+                yield image
+                return
+    raise UserError(f"{path} has more than {limit:,} pixels, the limit; shrink it or remove it")
 
 
 def deep_images(paths: Iterable[Path]) -> Iterator[np.ndarray]:
     """The values of those files that have more than 8 bits. `decode` reports what cannot be read."""
-    Image.init()
-    for path in paths:
+    for path in (path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")):
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception), _opened(path) as image:
-            if is_deep(image):
+            if _is_deep(image):
                 yield np.asarray(image)
 
 
-def decode(path: Path, side: int, reading: ReadingRules) -> np.ndarray | str:
-    """The file's first frame, upright and squared, or else why it cannot be read."""
-    Image.init()
+def decode(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray | str:
+    """`square`, or else why the picture cannot be read."""
     try:
-        with _opened(path) as image:
-            image.draft(None, (2 * side, 2 * side))  # JPEG can decode straight to a smaller size
-            image.load()
-            with contextlib.suppress(Exception):  # damaged EXIF data leaves the pixels usable
-                ImageOps.exif_transpose(image, in_place=True)
-            return square(image, side, reading)
+        return square(picture, side, reading)
     except UserError:
         raise
     except Image.UnidentifiedImageError:
@@ -116,16 +160,15 @@ def decode(path: Path, side: int, reading: ReadingRules) -> np.ndarray | str:
         return str(error) or type(error).__name__
 
 
-def decode_all(paths: Sequence[Path], side: int, reading: ReadingRules) -> Iterator[np.ndarray | str]:
+def decode_all(pictures: Iterable[Picture], side: int, reading: ReadingRules) -> Iterator[np.ndarray | str]:
     """`decode` on several threads, in order, and never far ahead of the caller."""
     Image.init()  # before the threads, which would race to do it
+    waiting = iter(pictures)
     with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
-        for start in range(0, len(paths), CHUNK):
+        while chunk := list(itertools.islice(waiting, CHUNK)):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", module="PIL")
-                decoded = list(
-                    pool.map(lambda path: decode(path, side, reading), paths[start : start + CHUNK])
-                )
+                decoded = list(pool.map(lambda picture: decode(picture, side, reading), chunk))
             yield from decoded
 
 

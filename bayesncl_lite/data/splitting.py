@@ -1,20 +1,22 @@
 """One rule for a user's folders, arrays and stored views: what is held out, and what is scored."""
 
 import dataclasses
+import functools
 import hashlib
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from ..system import UserError, and_more
-from . import disk_arrays, pictures
+from ..system import UserError, and_more, progress_bar
+from . import disk_arrays
 from .dataset import UNLABELLED, Dataset, ReadingRules, Split
 from .labels import warn_of_unlabelled
+from .pictures import Extent, Picture, decode_all, extent_of, levels_for
 
 TEST_EVERY = 5
 LISTED_SKIPS = 20
@@ -34,17 +36,35 @@ class Source:
     """Images that are listed but not yet read."""
 
     entries: list[Entry]
-    signature: str  # changes when the files do
-    pixels: Callable[[int, ReadingRules], Iterator[np.ndarray | str]]  # each entry's, or why there are none
-    deep: Callable[[], Iterator[np.ndarray]]  # the images that have more than 8 bits
+    pictures: Callable[[], Iterable[Picture]]  # one for each entry
+    deep: Callable[[], Iterable[np.ndarray]]  # the values of those that have more than 8 bits
     classes: tuple[str, ...] = ()  # in the order of their numbers
     divided: bool = False  # the user has chosen the splits
+    signature: str = ""  # changes when the files do
+    skipped: dict[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # what `squares` could not read, and why
+    dark: list[str] = dataclasses.field(default_factory=list)  # what it found nearly black
 
-    def with_levels(self, reading: ReadingRules) -> ReadingRules:
-        """`reading`, with the levels of these images if it has none."""
-        if reading.levels or reading.first_rules:
-            return reading
-        return dataclasses.replace(reading, levels=pictures.levels_of(self.deep()))
+    @functools.cached_property
+    def extent(self) -> Extent | None:
+        return extent_of(self.deep())
+
+    def squares(self, side: int, reading: ReadingRules) -> Iterator[tuple[Entry, np.ndarray]]:
+        """Each image that can be read, as uint8 [side, side, 3]."""
+        reading, count = (
+            dataclasses.replace(reading, levels=levels_for(self.extent, reading)),
+            len(self.entries),
+        )
+        with progress_bar(count, "reading images", show=count > 500, unit="image") as bar:
+            for entry, pixels in zip(self.entries, decode_all(self.pictures(), side, reading), strict=True):
+                bar.update()
+                if isinstance(pixels, str):
+                    self.skipped[entry.name] = pixels
+                    continue
+                if pixels.max() <= NEARLY_BLACK:
+                    self.dark.append(entry.name)
+                yield entry, pixels
 
 
 class Divider:

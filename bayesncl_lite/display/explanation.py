@@ -16,7 +16,6 @@ from ..data.pictures import data_url
 from ..gates import Encoding
 from ..metrics import ACTIVE
 from ..model import Encoder
-from ..runs.embedding import images_at
 from ..runs.encoding import backbone_features, head_stages
 from ..runs.folder import Run, opened
 from ..system import UserError, hardware
@@ -110,14 +109,15 @@ def explain(run: Run | str | Path, image: Any) -> Explanation:
         )
     else:
         one = image if isinstance(image, str | Path | Image.Image) else {"images": [image]}
-        source = images_at(
-            Path(objects.as_file(one, side := stored_side(run.config), run.reading)).expanduser()
-        )
+        side = stored_side(run.config)
+        source = objects.images_of(one, side, run.reading)
         if len(source.entries) > 1:
             raise UserError(f"explain takes one picture; got {len(source.entries)}. For many, use embed")
-        if isinstance(found := next(source.pixels(side, source.with_levels(run.reading))), str):
-            raise UserError(f"cannot read {image}: {found}")
-        inputs = (pixels := torch.tensor(found))[None]
+        found = [square for _, square in source.squares(side, run.reading)]
+        if not found:
+            raise UserError(f"cannot read {image}: {min(source.skipped.values())}")
+        pixels = torch.tensor(found[0])
+        inputs = pixels[None]
     with hardware.seeded(torch.device("cpu"), 0):
         return Explanation(run, pixels, run.encode(inputs))
 

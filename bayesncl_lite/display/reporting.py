@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import io
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,7 +21,6 @@ from ..data.splitting import warn_of_faults
 from ..losses import unit
 from ..metrics import ACTIVE
 from ..model import Encoder
-from ..runs.embedding import images_at
 from ..runs.encoding import head_stages, on_device, split_features
 from ..runs.evaluation import evaluate
 from ..runs.folder import Run, method_name, opened
@@ -59,9 +57,8 @@ def report(
             raise UserError(
                 "a report of an audit needs a file and the images: report(audit, 'a.html', images=...)"
             )
-        source = Path(objects.as_file(images, THUMBNAIL)).expanduser()
-        (path,) = outputs.writable([(out, outputs.REPORT)], [source])
-        content = _about_audit(run, source)
+        (path,) = outputs.writable([(out, outputs.REPORT)], objects.paths_in(images))
+        content = _about_audit(run, images)
     else:
         run = opened(run)
         if images is not None:
@@ -96,26 +93,22 @@ def _about_run(run: Run, device: str) -> dict[str, Any]:
     }
 
 
-def _about_audit(audited: Audit, path: Path) -> dict[str, Any]:
-    source, features = images_at(path), audited.features
+def _about_audit(audited: Audit, images: Any) -> dict[str, Any]:
+    source, features = objects.images_of(images, THUMBNAIL, ReadingRules()), audited.features
     assert features is not None, "`audit` keeps them"
-    names = tuple(entry.name for entry in source.entries)
-    order = row_order(audited.names, {"file names": names}, "images") if path.is_dir() else None
+    names = [entry.name for entry in source.entries]
+    in_folder = any(path.is_dir() for path in objects.paths_in(images))
+    order = row_order(audited.names, {"file names": names}, "images") if in_folder else None
     if order is None and len(names) != len(features):
         raise UserError(f"the audit has {len(features)} rows, but there are {len(names)} images")
+    names = names if order is None else [names[row] for row in order]
     rows = _rows(features, audited)
+    wanted = {names[n] for row in rows for n in row["top"]}
+    pixels = {entry.name: x for entry, x in source.squares(THUMBNAIL, ReadingRules()) if entry.name in wanted}
+    warn_of_faults(source.skipped, [], "the images")
     for row in rows:
-        row["top"] = [order[n] if order else n for n in row["top"]]
-    wanted = set(itertools.chain.from_iterable(row["top"] for row in rows))
-    pixels = {
-        n: x
-        for n, x in enumerate(source.pixels(THUMBNAIL, source.with_levels(ReadingRules())))
-        if n in wanted
-    }
-    warn_of_faults({names[n]: x for n, x in pixels.items() if isinstance(x, str)}, [], path)
-    for row in rows:
-        row["top"] = [n for n in row["top"] if not isinstance(pixels[n], str)]
-    _add_images(rows, lambda row: torch.tensor(pixels[row]), names)
+        row["top"] = [n for n in row["top"] if names[n] in pixels]
+    _add_images(rows, lambda n: torch.tensor(pixels[names[n]]), names)
     scores = list(audited.scores.table().itertuples())
     return {"title": "Audited features", "run": None, "scores": scores, "audit": audited, "dimensions": rows}
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..data import ReadingRules, archives, disk_arrays, folders, objects, stored_side
-from ..data.splitting import NEARLY_BLACK, Entry, Source, warn_of_faults
-from ..system import UserError, hardware, outputs, progress_bar
+from ..data import disk_arrays, objects, stored_side
+from ..data.splitting import Entry, warn_of_faults
+from ..system import UserError, hardware, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
 from .encoding import backbone_features, head_stages, on_device
@@ -66,54 +66,27 @@ def destinations(path: str | Path, inputs: Sequence[Path]) -> list[Path]:
 def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding:
     """Encode an image file, every image below a folder, an .npz file, a Dataset or arrays."""
     run = opened(run)
-    path = Path(objects.as_file(images, stored_side(run.config), run.reading)).expanduser()
-    source = images_at(path)
+    side, paths = stored_side(run.config), objects.paths_in(images)
+    source, where = objects.images_of(images, side, run.reading), paths[0] if paths else "the data"
     model = on_device(run.model, hardware.choose_device(device))
     run.warn_if_unfinished()
-    skipped: dict[str, str] = {}
-    readable = _readable(source, stored_side(run.config), run.reading, skipped)
+    readable = source.squares(side, run.reading)
     entries: list[Entry] = []
-    dark: list[str] = []
     stages: list[Tensor] = []
     while batch := list(itertools.islice(readable, BATCH)):
         pixels = torch.from_numpy(np.stack([image for _, image in batch]))
         parts = head_stages(model, backbone_features(model, pixels), tuple(STAGES.values()))
         if not all(part.isfinite().all() for part in parts):
             raise UserError(f"the weights of {run.folder} give NaN or infinity; they may be damaged")
-        dark += [entry.name for entry, image in batch if image.max() <= NEARLY_BLACK]
         stages = stages or [disk_arrays.allocate((len(source.entries), p.shape[1]), p.dtype) for p in parts]
         for stage, part in zip(stages, parts, strict=True):
             stage[len(entries) : len(entries) + len(batch)] = part
         entries += [entry for entry, _ in batch]
     if not entries:
-        name, cause = next(iter(skipped.items()))
-        raise UserError(f"{path} has no readable image ({name}: {cause})")
-    warn_of_faults(skipped, dark, path)
+        name, cause = next(iter(source.skipped.items()))
+        raise UserError(f"{where} has no readable image ({name}: {cause})")
+    warn_of_faults(source.skipped, source.dark, where)
     labels = [entry.label for entry in entries if entry.label is not None]
     features, gates, alpha, h, z = (stage[: len(entries)] for stage in stages)
-    names, inputs = [entry.name for entry in entries], (path, *run.inputs)
-    return Embedding(names, labels or None, features, gates, alpha, h, z, inputs)
-
-
-def images_at(path: Path) -> Source:
-    """One image, every image below a folder, or those of an .npz file."""
-    if not path.exists():
-        raise UserError(f"{path} does not exist")
-    archive = path.is_file() and path.suffix.lower() == ".npz"
-    return archives.read(path) if archive else folders.for_embedding(path)
-
-
-def _readable(
-    source: Source, side: int, reading: ReadingRules, skipped: dict[str, str]
-) -> Iterator[tuple[Entry, np.ndarray]]:
-    with progress_bar(
-        len(source.entries), "embedding", show=len(source.entries) > BATCH, unit="image"
-    ) as bar:
-        for entry, pixels in zip(
-            source.entries, source.pixels(side, source.with_levels(reading)), strict=True
-        ):
-            bar.update()
-            if isinstance(pixels, str):
-                skipped[entry.name] = pixels
-            else:
-                yield entry, pixels
+    names = [entry.name for entry in entries]
+    return Embedding(names, labels or None, features, gates, alpha, h, z, (*paths, *run.inputs))

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import math
 import pickle
 import re
 import tokenize
@@ -10,9 +11,10 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
-import charset_normalizer
+import bs4
+import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
@@ -21,6 +23,7 @@ from torch import Tensor
 from .errors import UserError
 from .files import write_atomically
 
+NUMPY_SUFFIXES = (".npz", ".npy")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -57,13 +60,11 @@ def check_file(path: Path) -> None:
 def read_lines(path: Path) -> list[str]:
     """The lines of a UTF-8, UTF-16 or Windows-1252 file, each with its ending."""
     check_file(path)
-    # A table of numbers is noise by the standards of prose, so no reading is rejected for being messy.
-    text = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9
-    ).best()
-    if text is None or "\0" in str(text):
+    decoded = bs4.UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
+    if text is None or "\0" in text or decoded.contains_replacement_characters:
         raise UserError(f"{path} is not a text file; save it as UTF-8 text")
-    return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", str(text))
+    return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
 
 
 def load_tensors(path: Path) -> Any:
@@ -99,6 +100,53 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, st
     write_atomically(path, safetensors.torch.save(plain, metadata))
 
 
+class LazyArray:
+    """An array in an .npz file. `np.asarray` reads all of it, and a loop reads a row at a time."""
+
+    def __init__(self, path: Path, member: str) -> None:
+        self.path, self.member = path, member
+        with self._opened() as file:
+            old = np.lib.format.read_magic(file) == (1, 0)
+            header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            self.shape, self.by_column, self.dtype = header(file)
+            self.start = file.tell()
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        with (
+            naming_damage(self.path),
+            zipfile.ZipFile(self.path) as archive,
+            archive.open(self.member) as file,
+        ):
+            yield file
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        with self._opened() as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        if self.by_column:  # a row's values are spread over the whole array
+            yield from np.asarray(self)
+            return
+        with self._opened() as file:
+            file.seek(self.start)
+            for _ in range(self.shape[0]):
+                row = file.read(math.prod(self.shape[1:]) * self.dtype.itemsize)
+                yield np.frombuffer(row, self.dtype).reshape(self.shape[1:])
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """The arrays of an .npz file by name, or that of an .npy file as `arr_0`. Each is read when used."""
+    with naming_damage(path), path.open("rb") as file:
+        start = file.read(6)
+        if start == b"\x93NUMPY":
+            return {"arr_0": np.load(path, mmap_mode="c", allow_pickle=False)}
+        if not start.startswith(b"PK"):
+            raise UserError(f"{path} is not a NumPy file")
+        members = [name for name in zipfile.ZipFile(file).namelist() if name.endswith(".npy")]
+    return {name.removesuffix(".npy"): LazyArray(path, name) for name in members}
+
+
 @contextlib.contextmanager
 def naming_damage(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Turn the errors of a damaged NumPy file, and those in `also`, into a `UserError` that names it."""
@@ -108,12 +156,7 @@ def naming_damage(path: Path, *also: type[Exception]) -> Iterator[None]:
     except UserError:
         raise
     except damage as error:
-        if "allow_pickle" in str(error):
-            raise pickled(path) from None
+        if re.search("allow_pickle|Python objects", str(error)):
+            advice = "save plain arrays, and names with dtype str"
+            raise UserError(f"{path} holds Python objects, which are never unpickled; {advice}") from None
         raise UserError(f"{path} is truncated or damaged: {error}") from None
-
-
-def pickled(path: Path) -> UserError:
-    return UserError(
-        f"{path} holds Python objects, which are never unpickled; save plain arrays, and names with dtype str"
-    )

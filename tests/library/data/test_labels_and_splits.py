@@ -1,6 +1,7 @@
 """Labels, splits and pixels as people have them give the right scores, and nothing leaks."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from torchvision.datasets import ImageFolder
 
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
-from bayesncl_lite.data import load_data
+from bayesncl_lite.data import archives, load_data, objects
 
 PICTURES, LABELS = np.stack([square(number) for number in range(90)]), np.arange(90) % 3
 
@@ -261,3 +262,21 @@ def test_several_labels_for_an_image_do_not_block_training(tiny, labels):
     with pytest.warns(UserWarning, match="several"):
         run = bl.train(tiny, data=(PICTURES, labels), epochs=1)
     assert run.finished and run.data.test.labels is None
+
+
+@pytest.mark.parametrize("form", ["array", "tensor", "frame", "pair", "one-hot", "dict", "npz", "npy"])
+def test_a_plain_matrix_is_one_view_of_each_image(tmp_path, form):
+    matrix = np.random.default_rng(0).normal(size=(90, 8)).astype(np.float32)
+    np.savez(tmp_path / "m.npz", embeddings=matrix, labels=LABELS)
+    np.save(tmp_path / "m.npy", matrix)
+    unlabelled = {"array": matrix, "tensor": torch.tensor(matrix), "frame": pd.DataFrame(matrix)}
+    unlabelled["npy"] = tmp_path / "m.npy"
+    labelled = {"pair": (matrix, LABELS), "one-hot": (matrix, np.eye(3)[LABELS]), "npz": tmp_path / "m.npz"}
+    labelled["dict"] = {"features": matrix, "labels": LABELS}
+    path = Path(objects.as_file((unlabelled | labelled)[form], 32))
+    data = load(path)
+    assert archives.views_width(path) == 8 and (len(data.train), len(data.test)) == (72, 18)
+    for split in (data.train, data.test):
+        rows = [int(name.partition("[")[2][:-1]) for name in split.names]
+        assert np.array_equal(split.views, matrix[rows, None])
+        assert np.array_equal(split.labels, LABELS[rows]) if form in labelled else split.labels is None

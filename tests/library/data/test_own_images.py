@@ -184,8 +184,8 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
     pixels = load(fill(tmp_path / "images", a=5, b=5)).train.images.clone()
     labels = load(tmp_path / "images").train.labels
     for name, damage in (
-        ("train-*.u8", lambda old: b"{"),
-        ("train-*.u8", lambda old: bytes(len(old))),
+        ("train-*.bin", lambda old: b"{"),
+        ("train-*.bin", lambda old: bytes(len(old))),
         ("index.json", lambda old: b"{"),
         ("index.json", lambda old: old.replace(b'"a", ', b'"b", ')),
     ):
