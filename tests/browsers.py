@@ -24,6 +24,18 @@ PROSE = """root => {
 }"""
 
 
+def swipe(slider, right, down):
+    """Put a finger near a slider's left end and move it. The tab must have `has_touch`."""
+    box, device = slider.bounding_box(), slider.page.context.new_cdp_session(slider.page)
+    x, y = box["x"] + 10, box["y"] + box["height"] / 2
+    for step in range(6):
+        finger = {"x": x + right * step / 5, "y": y + down * step / 5}
+        kind = "touchMove" if step else "touchStart"
+        device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
+    slider.page.wait_for_timeout(150)  # a finger that rests does not fling the page
+    device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM:

@@ -90,7 +90,36 @@ function chart(parent, { x, y, xlabel = "", ylabel = "", title = "", height = 21
 
 const TICK = { class: "explorer-tick" };
 const DASHED = { "stroke-dasharray": "4 4", "stroke-width": 1.3 };
-const SLIDER_KEYS = /^(Arrow|Page|Home$|End$)/;
+
+/** JupyterLab and the book's theme would take plain keys to change cell or page. Their shortcuts stay theirs. */
+function keepPlainKeys(element) {
+  element.addEventListener("keydown", (event) => {
+    const shortcut = event.ctrlKey || event.metaKey || event.altKey || event.key === "Escape";
+    if (!shortcut && !(event.shiftKey && event.key === "Enter")) event.stopPropagation();
+  });
+}
+
+/** Call `moved` when a slider moves. A thumb jumps to a finger at once, so a touch waits until it is no scroll. */
+function onSlide(input, moved) {
+  let touch;
+  function accept() {
+    const changed = touch && touch.value !== input.value;
+    touch = undefined;
+    if (changed) moved();
+  }
+  input.addEventListener("pointerdown", ({ pointerType, clientX, clientY }) => {
+    touch = pointerType === "touch" ? { value: input.value, clientX, clientY } : undefined;
+  });
+  input.addEventListener("pointermove", ({ clientX, clientY }) => {
+    if (touch && Math.abs(clientX - touch.clientX) > Math.max(8, Math.abs(clientY - touch.clientY))) accept();
+  });
+  input.addEventListener("pointerup", accept);
+  input.addEventListener("pointercancel", () => {
+    if (touch) input.value = touch.value;
+    touch = undefined;
+  });
+  input.addEventListener("input", () => touch || moved());
+}
 
 function render({ model, el }) {
   const root = add(el, "div", { class: "explorer", "data-explorer": model.get("name") });
@@ -104,16 +133,11 @@ function render({ model, el }) {
     const range = { type: "range", name: slider.name, min: 0, max: slider.stops.length - 1, step: 1 };
     // After Back, a browser would restore the thumb and not the drawing.
     const input = add(label, "input", { ...range, "aria-label": slider.label, autocomplete: "off" });
-    // On a phone the sentence stays on screen, from the touch until the reader scrolls on.
-    input.addEventListener("pointerdown", () => root.classList.add("dragged"));
-    input.addEventListener("change", () =>
-      addEventListener("scroll", () => root.classList.remove("dragged"), { once: true, capture: true }));
-    input.addEventListener("input", () => {
+    onSlide(input, () => {
       model.set(slider.name, slider.stops[input.valueAsNumber]);
       model.save_changes();
     });
-    // JupyterLab and the book's theme would take these keys to change cell or page. The rest are theirs.
-    input.addEventListener("keydown", (event) => SLIDER_KEYS.test(event.key) && event.stopPropagation());
+    keepPlainKeys(input);
     if (Number.isFinite(slider.paper)) {
       const style = `--at:${slider.stops.indexOf(slider.paper) / range.max}`;
       add(add(label, "small", { class: "explorer-mark", style }), "span", {}, `paper: ${number(slider.paper)}`);
@@ -135,12 +159,13 @@ function render({ model, el }) {
       shown.textContent = texts?.[index[name]] ?? number(value[name]);
       input.setAttribute("aria-valuetext", shown.textContent);
     }
-    root.classList.toggle("narrow", stage.clientWidth < 620);
+    root.classList.toggle("narrow", root.clientWidth < 648);
     // Holding the height while the stage is empty keeps the page from jumping.
-    stage.style.minHeight = `${stage.offsetHeight}px`;
+    root.style.minHeight = `${root.offsetHeight}px`;
     stage.replaceChildren();
     output.textContent = draw(stage, value, model.get("data"), index);
-    stage.style.minHeight = "";
+    root.style.minHeight = "";
+    output.style.minHeight = `${output.offsetHeight}px`; // a shorter sentence does not pull the drawing up
   }
 
   // A finger cannot hover, so a tap shows what a tooltip says.
@@ -152,11 +177,16 @@ function render({ model, el }) {
   });
   stage.addEventListener("redraw", update);
 
-  let width = stage.clientWidth;
+  let width = root.clientWidth;
   const observer = new ResizeObserver(() => {
-    if (width !== (width = stage.clientWidth)) requestAnimationFrame(update);
+    if (width === root.clientWidth) return;
+    width = root.clientWidth;
+    requestAnimationFrame(() => {
+      output.style.minHeight = "";
+      update();
+    });
   });
-  observer.observe(stage);
+  observer.observe(root);
   model.on("change:data", update);
   update();
   return () => observer.disconnect();

@@ -11,7 +11,7 @@ from typing import Any
 
 import anywidget
 import traitlets
-from IPython.display import display
+from IPython.display import DisplayHandle, display
 
 from ..system import UserError
 
@@ -49,9 +49,11 @@ class Explorer(anywidget.AnyWidget):
     returns the sentence. `value` and `index` give each slider's stop and its position, by name.
     """
 
-    name = traitlets.Unicode().tag(sync=True)
-    sliders: Any = traitlets.List().tag(sync=True)
-    data: Any = traitlets.Dict().tag(sync=True)
+    # A trait that is `saved` goes into the copy that needs no kernel.
+    name = traitlets.Unicode().tag(sync=True, saved=True)
+    sliders: Any = traitlets.List().tag(sync=True, saved=True)
+    data: Any = traitlets.Dict().tag(sync=True, saved=True)
+    _copy: DisplayHandle | None = None
 
     def __init__(self, name: str, sliders: Sequence[Slider], data: dict[str, Any], script: Path) -> None:
         self._esm = "\n".join(file.read_text(encoding="utf-8") for file in (_HERE / "base.js", script))
@@ -61,9 +63,8 @@ class Explorer(anywidget.AnyWidget):
         self._live = f"explorer-{uuid.uuid4().hex}"
         self.add_class(self._live)
         self._sliders = {slider.name: slider for slider in sliders}
-        self.add_traits(
-            **{s.name: traitlets.Float(float(s.nearest(s.start))).tag(sync=True) for s in sliders}
-        )
+        starts = {slider.name: traitlets.Float(float(slider.nearest(slider.start))) for slider in sliders}
+        self.add_traits(**{name: trait.tag(sync=True, saved=True) for name, trait in starts.items()})
         self._register_validator(self._snap, list(self._sliders))  # type: ignore[arg-type]
 
     def _snap(self, _: object, proposal: Any) -> float:
@@ -84,18 +85,16 @@ class Explorer(anywidget.AnyWidget):
 
     def to_html(self) -> str:
         """A self-contained fragment of HTML."""
-        state = {key: getattr(self, key) for key in ("name", "sliders", "data", *self._sliders)}
-        escaped = json.dumps(state, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-        module, name = self._esm + (_HERE / "saved.js").read_text(encoding="utf-8"), uuid.uuid4().hex
-        return _SAVED_PAGE.format(
-            id=f"explorer-{name}", css=self._css, module=module, state=escaped, live=self._live
-        )
+        state = json.dumps(self.trait_values(saved=True), separators=(",", ":"), allow_nan=False)
+        module = self._esm + (_HERE / "saved.js").read_text(encoding="utf-8")
+        name, escaped = f"explorer-{uuid.uuid4().hex}", state.replace("<", "\\u003c")
+        return _SAVED_PAGE.format(id=name, css=self._css, module=module, state=escaped, live=self._live)
 
     def _ipython_display_(self) -> None:
         """The widget, then a copy: JupyterLab shows no fallback for a widget that it has lost."""
         bundle, metadata = self._repr_mimebundle_() or ({}, {})
         display({**bundle, "text/html": "<span class='explorer-stub'></span>"}, metadata=metadata, raw=True)
-        display({"text/html": self.to_html(), "text/plain": ""}, raw=True)
+        self._copy = display({"text/html": self.to_html(), "text/plain": ""}, raw=True, display_id=True)
 
 
 def plain(value: Any) -> Any:

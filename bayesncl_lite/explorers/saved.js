@@ -10,16 +10,18 @@ function renderSaved(el, state, live) {
     save_changes() {},
   };
   const widget = el.closest(".jp-OutputArea-child")?.previousElementSibling;
-  let drawn = false;
+  let stop; // known once the copy is drawn
   (function watch() {
     const failed = widget?.textContent.startsWith("Error displaying widget"), waited = Date.now() - started;
-    if (document.querySelector(`.${live} [data-explorer]`)) return el.remove();
+    if (document.querySelector(`.${live} [data-explorer]`)) {
+      stop?.();
+      return el.remove();
+    }
     // In JupyterLab the widget gets a moment to appear. With no kernel at all, it says "Loading" for ever.
-    if (!drawn && (!widget || failed || waited > 10_000)) {
-      drawn = true;
+    if (!stop && (!widget || failed || waited > 10_000)) {
       if (widget) note.textContent = "This is a saved copy. To connect it to Python, choose Run > Run All Cells.";
       else note.remove();
-      render({ el, model });
+      stop = render({ el, model });
     }
     if (failed) widget.style.display = "none";
     else if (waited < 120_000) setTimeout(watch, 100);

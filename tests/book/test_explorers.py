@@ -10,6 +10,7 @@ import nbformat
 import numpy as np
 import pytest
 import torch
+from browsers import swipe
 from notebooks import write_notebook
 from PIL import Image
 from playwright.sync_api import expect
@@ -35,6 +36,7 @@ CHAPTERS = {
 NAMES = ["gates", "gates_images", "tracking", "pictures", *CHAPTERS]
 THEMES = {"light": ("#222832", "#fff"), "dark": ("#ced6dd", "#121212")}  # the book's text and paper
 PHONE = {"width": 390, "height": 664}  # what a phone's browser leaves of an 844 px screen
+SMALL_PHONE = {"width": 375, "height": 553}
 
 # The page, at each stop of each slider in turn and then at every combination of their ends.
 SWEEP = """() => {
@@ -51,6 +53,16 @@ SWEEP = """() => {
 }"""
 AXES = """() => [...document.querySelectorAll(".explorer-tick")]
   .map((tick) => [tick.textContent, tick.getAttribute("x"), tick.getAttribute("y")]).join(" ")"""
+# The controls, drawings and texts that lie under the sentence.
+COVERED = """() => {
+  const output = document.querySelector(".explorer output"), a = output.getBoundingClientRect();
+  return [...document.querySelectorAll(".explorer *")].filter((part) => {
+    const b = part.getBoundingClientRect();
+    return !part.contains(output) && !part.parentElement.closest("svg")
+      && Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+      && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+  }).map((part) => part.outerHTML.slice(0, 60));
+}"""
 FAULTS = """() => {
   const root = document.querySelector(".explorer"), faults = [], seen = [], range = new Range();
   const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((c) => (c / 255) ** 2.2)
@@ -124,6 +136,7 @@ def show(page, html):
         page.wait_for_selector("output:not(:empty)")
 
     yield open_
+    page.set_viewport_size(PHONE)
     assert errors == []
 
 
@@ -236,12 +249,42 @@ def test_the_toy_says_beside_its_count_whether_it_is_at_the_papers_weight(page, 
     expect(page.locator(".gates-heading")).to_have_text(re.compile("gates open.*at the paper's"))
 
 
-def test_on_a_phone_a_drag_keeps_the_sentence_on_screen_and_a_tap_shows_a_tooltip(page, show):
+@pytest.mark.parametrize("name", NAMES)
+def test_on_a_small_phone_the_sentence_is_by_the_sliders_and_covers_nothing(page, show, name):
+    page.set_viewport_size(SMALL_PHONE)
+    show(name)
+    page.evaluate("document.body.style.paddingTop = '600px'")
+    for slider in page.locator("input[type=range]").all():
+        for place in ("start", "center", "end"):
+            slider.evaluate("(input, block) => input.scrollIntoView({block})", place)
+            slider.click()
+            assert page.evaluate(COVERED) == []
+    last = page.locator("input[type=range]").last.bounding_box()
+    assert 0 < bottom(page.locator("output")) - last["y"] < SMALL_PHONE["height"] / 2
+
+
+@pytest.mark.parametrize(("name", "watched"), [("gates", ".gates-things"), ("elbo", "svg >> nth=-1")])
+def test_a_small_phone_has_room_for_a_slider_the_sentence_and_what_to_watch(page, show, name, watched):
+    page.set_viewport_size(SMALL_PHONE)
+    show(name)
+    parts = [page.locator(each) for each in ("input >> nth=-1", "output", watched)]
+    top = min(part.bounding_box()["y"] for part in parts)
+    assert max(map(bottom, parts)) - top <= SMALL_PHONE["height"]
+
+
+def test_a_scroll_that_begins_on_a_slider_leaves_it_and_a_drag_moves_it(browser, html):
+    with browser.new_page(viewport=SMALL_PHONE, has_touch=True) as tab:
+        tab.set_content(f'<!doctype html><body style="padding-block:200px">{html("elbo")}')
+        slider, said = tab.locator("[name=prior]"), tab.locator("output")
+        start, before = slider.input_value(), said.inner_text()
+        swipe(slider, 0, -100)
+        assert tab.evaluate("scrollY") > 0 and (slider.input_value(), said.inner_text()) == (start, before)
+        swipe(slider, 30, 0)
+        assert slider.input_value() != start and said.inner_text() != before
+
+
+def test_a_tap_shows_a_tooltip(page, show):
     show("gates_images")
-    page.evaluate("document.body.style.paddingTop = '300px'; scrollTo(0, 0)")
-    assert bottom(page.locator("output")) > PHONE["height"]
-    page.locator("[name=prior]").click()
-    assert bottom(page.locator("output")) == pytest.approx(PHONE["height"], abs=1)
     thing = page.locator(".gates-thing").first
     thing.click()
     expect(page.locator(".explorer-tip")).to_have_text(thing.get_attribute("title"))

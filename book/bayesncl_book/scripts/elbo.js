@@ -1,7 +1,8 @@
 const MASK_NAMES = ["neither", "bird", "sky", "both"];
 
 function draw(stage, value, data, index) {
-  const [left, right] = panels(stage, 2);
+  const [left, right] = panels(stage, 2), stacked = right.offsetTop > left.offsetTop;
+  const heights = stacked ? [220, 135] : [280, 280]; // so that a phone has room for both beside the sliders
   const row = data.states[index.prior][index.bird], [bound, ...q] = row[index.sky];
   const evidence = data.evidence[index.prior], posterior = data.posterior[index.prior];
   // One axis for every state, or the guess would seem to move the evidence.
@@ -10,7 +11,7 @@ function draw(stage, value, data, index) {
   // The evidence moves by a tenth of what the bound does, so the axis is logarithmic in the distance below zero.
   const curve = chart(left, {
     x: [0, 1], y: [-floor, 0.8], ylog: true, yticks: [0.8, 1, 1.5, 2, 3, 4, 6].map((v) => [v, `−${v}`]),
-    xlabel: "q(sky gate open)", ylabel: "nats (log scale)", title: "The bound and the evidence", height: 280,
+    xlabel: "q(sky gate open)", ylabel: "nats (log scale)", title: "The bound and the evidence", height: heights[0],
   });
   curve.line([[0, -evidence], [1, -evidence]], "var(--blue)");
   curve.line(row.map(([elbo], i) => [data.chances[i], -elbo]), "var(--vermilion)");
@@ -19,8 +20,8 @@ function draw(stage, value, data, index) {
   legend(left, [["log evidence", "var(--blue)"], ["ELBO", "var(--vermilion)"]]);
 
   const bars = chart(right, {
-    x: [-0.5, 3.5], y: [0, 1], xticks: MASK_NAMES.map((name, i) => [i, name]),
-    xlabel: "gates that are open", ylabel: "probability", title: "The guess and the posterior", height: 280,
+    x: [-0.5, 3.5], y: [0, 1], yticks: [0, 0.5, 1], xticks: MASK_NAMES.map((name, i) => [i, name]),
+    xlabel: "gates that are open", ylabel: "probability", title: "The guess and the posterior", height: heights[1],
   });
   MASK_NAMES.forEach((_, i) => {
     bars.bar(i - 0.32, i - 0.02, 0, posterior[i], "var(--blue)");
