@@ -4,6 +4,7 @@ parts:
   - caption: Start
     chapters:
       - file: book/pictures
+      - file: book/playground
       - file: book/five-minutes
   - caption: The method
     chapters:
@@ -23,7 +24,6 @@ parts:
       - file: book/remains
       - file: book/imagenet
       - file: book/verdicts
-      - file: book/playground
       - file: book/lab
   - caption: Use it
     chapters:

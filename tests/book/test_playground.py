@@ -7,6 +7,7 @@ import nbformat
 import numpy as np
 import pytest
 import torch
+from browsers import swipe
 from playwright.sync_api import expect
 from test_lab import lab_tab, run  # noqa: F401
 
@@ -19,6 +20,21 @@ from bayesncl_lite.scoring.controls import dimension_controls, summarise
 from bayesncl_lite.step import STATISTICS, Learner
 
 STEPS_PER_EPOCH = 4
+# A playground whose runs end after two epochs, on narrow networks.
+BRIEF = """from bayesncl_book.playground.widget import Playground
+brief = Playground()
+settings = brief.data["settings"] | {"epochs": 2, "hidden": 4, "dimensions": 8}
+brief.data = brief.data | {"settings": settings, "steps": 2 * 78}
+"""
+# Reset comes with the first news of a step, however fast the machine is.
+TRAIN_AND_RESET = """() => new Promise((done) => {
+    new MutationObserver((_, observer) => {
+        if (!document.querySelector("progress").value) return;
+        observer.disconnect();
+        done(document.querySelector("[name=reset]").click());
+    }).observe(document.querySelector("progress"), { attributes: true });
+    document.querySelector("[name=train]").click();
+})"""
 # A trainer with the package's weights. JSON travels far quicker than Playwright's own format.
 WITH_TRAINER = """text => {
     SCRIPT
@@ -142,16 +158,39 @@ def test_the_recorded_runs_have_todays_setting():
 
 
 @pytest.fixture
-def page(browser):
-    """The playground alone, on a phone."""
-    tab, faults = browser.new_page(viewport={"width": 375, "height": 700}), []
+def show(browser, tmp_path):
+    """Open a playground alone on a phone, from a file, so that it has storage and a history."""
+    tab, faults = browser.new_page(viewport={"width": 375, "height": 700}, has_touch=True), []
     tab.set_default_timeout(120_000)
     tab.on("pageerror", lambda error: faults.append(str(error)))
-    tab.set_content("<!doctype html>" + Playground().to_html())
-    yield tab
+
+    def open_(widget):
+        (tmp_path / "page.html").write_text(
+            f'<!doctype html><meta charset="utf-8">{widget.to_html()}', "utf-8"
+        )
+        tab.goto((tmp_path / "page.html").as_uri())
+        return tab
+
+    yield open_
     assert faults == [] and not re.search(r"\b(NaN|undefined|null)\b", tab.inner_html("[data-explorer]"))
     assert tab.evaluate("document.documentElement.scrollWidth") <= 375
     tab.close()
+
+
+@pytest.fixture
+def page(show):
+    return show(Playground())
+
+
+def train_to_the_end(page):
+    page.click("[name=train]")
+    page.wait_for_selector("[data-state=done]")
+
+
+def train_a_little(page):
+    page.click("[name=train]")
+    page.wait_for_function("document.querySelector('progress').value > 0")
+    page.click("[name=train]")
 
 
 def last_row(page):
@@ -165,6 +204,9 @@ def test_a_reader_trains_the_gate_to_its_end_by_keyboard_and_finds_the_effect(pa
     page.wait_for_selector("[data-explorer=playground][data-state=done]", timeout=600_000)
     found, runs = last_row(page), playground.recorded().query("scored_on == 'test'")
     ncl, gated = (runs[runs.arm == arm] for arm in ("NCL", "BayesNCL"))
+    assert (
+        page.locator("svg").first.bounding_box()["y"] < page.locator("[name=train]").bounding_box()["y"] + 150
+    )
     assert found["sc"] > ncl.consistency.max() and found["rare"] > ncl.near_silent.max()
     assert found["chance"] - ncl.consistency_shuffled.mean() > (found["sc"] - ncl.consistency.mean()) / 2
     loss = float(re.search(r"loss ([\d.]+\d)", page.inner_text("output"))[1])
@@ -186,9 +228,7 @@ def test_pause_reset_the_seed_and_a_prior_that_is_moved_in_training(page):
 
     page.press("[name=kl_weight]", "End")  # which brings the gate in
     start = scored()
-    page.click("[name=train]")
-    page.wait_for_function("document.querySelector('progress').value > 0")
-    page.click("[name=train]")
+    train_a_little(page)
     page.wait_for_timeout(1500)
     paused = page.inner_text("output")
     page.wait_for_timeout(500)
@@ -210,13 +250,100 @@ def test_pause_reset_the_seed_and_a_prior_that_is_moved_in_training(page):
     assert page.locator("tbody tr").count() == 1
 
 
-def test_it_trains_in_jupyterlab_and_keeps_its_keys(lab_tab, lab):  # noqa: F811
-    source = "from bayesncl_book.playground.widget import Playground\nPlayground()"
-    cells = run(lab_tab, lab[0] / "train.ipynb", nbformat.v4.new_code_cell(source))
+def test_finished_runs_outlast_stopped_ones_a_reload_back_and_a_clear_that_is_undone(show):
+    exec(BRIEF, made := {})
+    page = show(made["brief"])
+    rows = page.locator("tbody tr")
+    for seed in range(8):  # more than there are colours
+        page.fill("[name=seed]", str(seed))
+        page.press("[name=seed]", "Tab")
+        train_to_the_end(page)
+    finished = rows.all_inner_texts()
+    colours = page.locator("tbody i").evaluate_all("all => all.map(mark => mark.style.background)")
+    assert len(finished) == len(set(colours)) == 8
+    train_to_the_end(page)  # the same run again
+    assert rows.all_inner_texts() == finished
+
+    page.click("[name=reset]")
+    for _ in range(3):
+        page.evaluate(TRAIN_AND_RESET)
+    assert rows.all_inner_texts()[:-2] == finished and "stopped" in rows.nth(-2).inner_text()
+
+    page.reload()
+    expect(rows).to_have_count(9)
+    page.goto("about:blank")
+    page.go_back()
+    page.click("[name=clear]")
+    expect(rows).to_have_count(1)
+    page.get_by_text("Undo clear").click()
+    page.reload()
+    expect(rows).to_have_count(9)
+    assert rows.all_inner_texts()[:-1] == finished
+    page.click("[name=step-3]")
+    assert rows.first.inner_text() != finished[0]  # a kept run has its shuffled scores too
+    page.click("[name=clear]")
+    page.reload()
+    expect(rows).to_have_count(1)
+
+
+def test_no_control_ends_a_run_and_a_step_starts_a_new_one(page):
+    notice, rows = page.locator(".playground-notice"), page.locator("tbody th")
+    train_a_little(page)
+    swipe(page.locator("[name=gate_start]"), 0, -60)
+    expect(notice).to_be_empty()
+    for name, key in (("prior", "Home"), ("gate_start", "End"), ("seed", "ArrowUp"), ("gate", "End")):
+        page.press(f"[name={name}]", key)
+        expect(page.locator("output")).to_contain_text("NCL: paused at step")
+        expect(notice).to_contain_text("this one goes on unchanged")
+    page.click("[name=reset]")
+    expect(rows).to_have_text([re.compile("^NCL .stopped"), re.compile("^random gate, start 0.9, seed 1")])
+
+    page.click("[name=step-2]")
+    train_a_little(page)
+    page.press("[name=prior]", "Home")
+    page.click("[name=step-2]")
+    expect(page.locator("output")).to_contain_text("BayesNCL, seed 1: untrained")
+    expect(notice).to_contain_text("(changed in training) was stopped")
+
+
+def test_in_jupyterlab_it_keeps_plain_keys_passes_shortcuts_and_is_saved_with_its_runs(lab_tab, lab):  # noqa: F811
+    path = lab[0] / "train.ipynb"
+    cells = run(lab_tab, path, *map(nbformat.v4.new_code_cell, (BRIEF, "brief")))
     lab_tab.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
     live = cells.locator(".jp-OutputArea-child").first.locator("[data-explorer]")  # not the saved copy
     expect(live).to_be_visible(timeout=180_000)
     live.locator("[name=seed]").press("ArrowUp")  # JupyterLab would go to the cell above
     live.locator("[name=train]").press("Enter")
-    expect(live.locator("output")).to_contain_text(re.compile(r"NCL, seed 1: step \d"), timeout=120_000)
+    expect(live.locator("output")).to_contain_text("NCL, seed 1: finished", timeout=120_000)
     expect(cells.locator("[data-explorer]")).to_have_count(1)
+    row = live.locator("tbody tr").inner_text()
+
+    def is_saved():
+        outputs = nbformat.read(path, 4).cells[1].outputs
+        return any('"key":"NCL, seed 1"' in output.data["text/html"] for output in outputs)
+
+    for _ in range(30):  # the kernel hears of the run a moment later
+        live.locator("[name=train]").press("Control+s")
+        lab_tab.wait_for_timeout(1000)
+        if is_saved():
+            break
+    assert is_saved() and live.locator("tbody tr").inner_text() == row
+
+    live.locator("[name=reset]").click()
+    lab_tab.keyboard.press("Shift+Enter")
+    expect(cells.nth(1).locator(".jp-InputPrompt")).to_have_text("[3]:", timeout=30_000)
+    expect(live.locator("tbody tr").first).to_have_text(row, use_inner_text=True, timeout=30_000)
+
+    # As on another computer: no kernel, and nothing in the browser's storage.
+    lab_tab.evaluate(
+        """async () => {
+            const panel = jupyterapp.shell.currentWidget;
+            await panel.context.save();
+            await panel.sessionContext.shutdown();
+            panel.dispose();
+            localStorage.clear();
+            await jupyterapp.commands.execute("docmanager:open", {path: "train.ipynb"});
+        }"""
+    )
+    expect(lab_tab.get_by_text("This is a saved copy")).to_be_visible(timeout=60_000)
+    expect(cells.locator("tbody tr").first).to_have_text(row, use_inner_text=True)

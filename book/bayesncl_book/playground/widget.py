@@ -2,8 +2,10 @@
 
 import base64
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import traitlets
 
 from bayesncl_lite.explorers.base import Explorer
 
@@ -23,9 +25,10 @@ def _base64(whole_numbers: np.ndarray) -> str:
 
 
 class Playground(Explorer):
-    """Its settings and its runs stay in the browser, so it has no traits for Python to set."""
+    """Its settings stay in the browser, which sends a summary of each finished run to `runs`."""
 
     _esm: str
+    runs: Any = traitlets.List().tag(sync=True, saved=True)
 
     def __init__(self) -> None:
         with np.load(FEATURES) as arrays:
@@ -40,10 +43,17 @@ class Playground(Explorer):
             "settings": CONFIG.replace(data="").identity(),
             "steps": CONFIG.epochs * (images // CONFIG.batch_size),
             "images": len(test),
+            "storageKey": f"bayesncl-playground-{CONFIG.replace(data='').digest()}",
             "worker": script("matrix", "trainer", "scores", "worker"),
             "encoded": encoded | {"views": views, "width": width, "levels": LEVELS},
         }
         super().__init__("playground", [], data, _CONTROLS)
+
+    @traitlets.observe("runs")
+    def _save_runs(self, _: object) -> None:
+        """Write the copy anew, so that a saved notebook holds the runs."""
+        if self._copy:
+            self._copy.update({"text/html": self.to_html(), "text/plain": ""}, raw=True)
 
     def open(self) -> None:
         """Keep the shared drawing helpers, and put our `render` in place of the one for stored states.
@@ -51,5 +61,5 @@ class Playground(Explorer):
         This is the last moment: a script that changes once the widget is open aborts its drawing.
         """
         helpers = self._esm.partition("function render(")[0]
-        self._esm = helpers + script("charts") + _CONTROLS.read_text("utf-8")
+        self._esm = helpers + script("charts", "runs") + _CONTROLS.read_text("utf-8")
         super().open()

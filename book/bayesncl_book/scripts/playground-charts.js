@@ -66,7 +66,7 @@ function drawRuns(parent, runs, labelling, steps) {
     const row = add(body, "tr"), name = add(row, "th", { scope: "row" }), last = run.course.at(-1);
     add(name, "i", { style: `background:${run.colour}` });
     name.append(run.name);
-    if (run.step < steps) add(name, "small", {}, ` (at step ${grouped(last?.step ?? 0)})`);
+    if (run.step < steps) add(name, "small", {}, ` (${run.stopped ? "stopped, " : ""}at step ${grouped(last?.step ?? 0)})`);
     const cells = !last ? Array(7).fill("–") : [
       ...[last[labelling].consistency, last.chance.consistency, last[labelling].purity].map(onePlace),
       last.usable, last.rare, ...[last.gatesOpen, last.passed].map((share) => `${Math.round(100 * share)}%`),

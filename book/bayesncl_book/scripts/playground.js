@@ -1,6 +1,5 @@
-// The playground's controls and its list of runs. The worker trains; this thread only draws what it sends.
+// The playground's controls. The worker trains; this thread only draws what it sends.
 
-const RUN_COLOURS = ["blue", "vermilion", "orange", "green", "pink", "sky", "grey"].map((name) => `var(--${name})`);
 const GATE_KINDS = { none: "none (NCL)", learned: "learned (BayesNCL)", random: "random (never learns)" };
 const TENTHS = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
 const GATE_SLIDERS = [
@@ -11,24 +10,32 @@ const GATE_SLIDERS = [
 // Each step's controls, where they differ from the paper's settings. One without `gate` leaves the run alone.
 const GUIDE = [
   ["Train NCL", { gate: "none" }, "First, the model with no gate. Press Train, and note where SC ends."],
-  ["Add the gate", { gate: "learned" }, "The same start and the same batches, now with the paper's gate. Press Train, and watch the strip of rare dimensions."],
-  ["Shuffle the labels", { shuffle: true }, "Every test image now has another's label, so no feature can mean its class. Which score still tells the runs of steps 1 and 2 apart?"],
+  ["Add the gate", { gate: "learned" }, "A new run from the same seed, now with the paper's gate. Press Train, and watch the strip of rare dimensions."],
+  ["Shuffle the labels", { shuffle: true }, "Nothing to train here. Every test image now has another's label. Which score still tells the runs of steps 1 and 2 apart?"],
   ["Freeze the gate", { gate: "random" }, "This gate keeps its random weights. If the gain needs a gate that learns, it will go. Press Train."],
-  ["Start it open", { gate: "learned", gate_start: 0.8 }, "The paper's gate starts with about half of its entries closed. This one starts open, and may close what it likes. Press Train."],
+  ["Start it open", { gate: "learned", gate_start: 0.8 }, "The paper's gate starts about half closed. This one starts open, and may close what it likes. Press Train."],
 ];
+const UNGUIDED = {
+  none: "There is no gate. Move a slider to add one.",
+  learned: "A learned gate follows p and λ during its run. At the paper's λ the pull is weak: try 0.001, and a low p.",
+  random: "A random gate never learns, so p and λ do not act on it.",
+};
 
 function render({ model, el }) {
-  const { settings: paper, steps, images, worker: source, encoded } = model.get("data");
+  const { settings: paper, steps, images, worker: source, encoded, storageKey } = model.get("data");
   const root = add(el, "div", { class: "explorer", "data-explorer": "playground" });
   const guide = add(root, "div", { class: "playground-guide", role: "group", "aria-label": "Guided steps" });
   const advice = add(root, "p", { class: "playground-advice", "aria-live": "polite" });
   const sliders = add(root, "div", { class: "explorer-controls playground-sliders" });
   const choices = add(root, "div", { class: "playground-row" }), bar = add(root, "div", { class: "playground-row" });
-  const stage = add(root, "div", { class: "explorer-stage" }), output = add(root, "output");
+  const notice = add(root, "p", { class: "playground-notice", role: "status" });
+  const output = add(root, "output"), stage = add(root, "div", { class: "explorer-stage" });
 
   const papers = { prior: paper.prior, kl_weight: paper.kl_weight, gate_start: paper.gate_start };
   const value = { ...papers, gate: "none", seed: 0, shuffle: false };
-  let earlier = [], run, training = false, guided = 0, failure = "", canvas;
+  const finished = new FinishedRuns(model, storageKey);
+  // `stub` is the last run that was stopped early, and `cleared` what Clear runs last took away.
+  let run, stub, cleared = [], training = false, guided = 0, failure = "", canvas;
 
   function button(parent, name, text, action) {
     const node = add(parent, "button", { type: "button", name }, text);
@@ -37,12 +44,15 @@ function render({ model, el }) {
   }
   function control(label, tag, attributes, changes) {
     const node = add(label, tag, { autocomplete: "off", ...attributes }); // or Back restores it, and not the run
-    node.addEventListener(attributes.type === "range" ? "input" : "change", () => { set(changes(node)); show(); });
+    const moved = () => { set(changes(node)); show(); };
+    if (attributes.type === "range") onSlide(node, moved);
+    else node.addEventListener("change", moved);
     return node;
   }
 
   const stepButtons = GUIDE.map(([title, changes], i) => button(guide, `step-${i + 1}`, `${i + 1}. ${title}`, () => {
-    set(changes.gate ? { ...papers, shuffle: false, ...changes } : changes);
+    Object.assign(value, changes.gate ? { ...papers, shuffle: false, ...changes } : changes);
+    if (changes.gate && run.name !== nameOfRun(value, paper)) begin();
     guided = i;
   }));
   const ranges = GATE_SLIDERS.map(({ name, label, stops }) => {
@@ -66,11 +76,14 @@ function render({ model, el }) {
     tell();
   });
   button(bar, "reset", "Reset", begin);
-  button(bar, "clear", "Clear runs", () => (earlier = []));
+  const clear = button(bar, "clear", "Clear runs", () => {
+    const restored = cleared;
+    [cleared, stub] = [restored.length ? [] : finished.all, undefined];
+    finished.change(restored, cleared);
+    if (run.ended) begin();
+  });
   const progress = add(bar, "progress", { max: steps, "aria-label": "training steps" });
-  // JupyterLab and the book's theme would take these keys to change cell or page.
-  root.setAttribute("data-lm-suppress-shortcuts", "true");
-  root.addEventListener("keydown", (event) => event.stopPropagation());
+  keepPlainKeys(root);
 
   const address = URL.createObjectURL(new Blob([source], { type: "text/javascript" })), worker = new Worker(address);
   worker.onerror = (event) => {
@@ -81,7 +94,7 @@ function render({ model, el }) {
     if (id !== run.id) return;
     Object.assign(run, news);
     if (scores) run.course.push({ step: news.step, ...scores });
-    if (scores && news.step === steps) [run.ended, training] = [true, false];
+    if (scores && news.step === steps) return finish();
     (scores ? drawCharts : drawProgress)();
   };
 
@@ -89,40 +102,57 @@ function render({ model, el }) {
     worker.postMessage({ id: run.id, settings: run.settings, training, encoded: run.id ? undefined : encoded });
   }
 
-  function nameOfRun() {
-    const { gate, prior, kl_weight, gate_start, seed } = value, differs = (name) => value[name] !== paper[name];
-    return [
-      { none: "NCL", learned: "BayesNCL", random: "random gate" }[gate],
-      gate !== "none" && differs("gate_start") && `start ${gate_start}`,
-      gate === "learned" && differs("prior") && `p ${prior}`,
-      gate === "learned" && differs("kl_weight") && `λ ${number(kl_weight)}`,
-      seed && `seed ${seed}`,
-    ].filter(Boolean).join(", ");
-  }
-
-  /** New weights, at the controls' settings. The last run stays on the charts if it has finished an epoch. */
+  /** New weights, at the controls' settings. */
   function begin() {
-    if (run?.course.length > 1) earlier = [...earlier, run].slice(1 - RUN_COLOURS.length);
-    const { gate, shuffle: _, ...chosen } = value;
+    const stopped = run && !run.ended && run.step > 0;
+    if (stopped) stub = { ...run, stopped };
+    const { gate, shuffle: _, ...numbers } = value;
     const method = gate === "none" ? "ncl" : "bayesncl", gate_lr_ratio = gate === "random" ? 0 : paper.gate_lr_ratio;
-    const usual = { none: 0, learned: value.gate_start > paper.gate_start ? 3 : 1, random: 2 }[gate];
-    const colour = [RUN_COLOURS[usual], ...[...RUN_COLOURS].reverse()].find((free) => earlier.every((other) => other.colour !== free));
-    const settings = { ...paper, ...chosen, method, gate_lr_ratio };
-    run = { id: run ? run.id + 1 : 0, name: nameOfRun(), colour, settings, step: 0, course: [] };
+    run = {
+      id: run ? run.id + 1 : 0, name: nameOfRun(value, paper), chosen: { ...value }, step: 0, course: [],
+      settings: { ...paper, ...numbers, method, gate_lr_ratio }, stoppedAnother: stopped,
+    };
     training = false;
     tell();
   }
 
-  /** The prior and the KL weight act on a run that is under way. The other settings need new weights. */
+  function finish() {
+    const summary = summaryOf(run);
+    [run.ended, run.key, training, cleared] = [true, summary.key, false, []];
+    finished.change([summary]);
+    show();
+  }
+
+  /** Whether the controls ask for other initial weights than this run had. */
+  function isWaiting() {
+    const fixed = value.gate === "none" ? ["gate", "seed"] : ["gate", "seed", "gate_start"];
+    return fixed.some((name) => value[name] !== run.chosen[name]);
+  }
+
+  /** No control ends a run that is under way: p and λ act on a learned gate at once, and the rest wait. */
   function set(changes) {
-    const changed = Object.keys(changes).filter((name) => changes[name] !== value[name] && name !== "shuffle");
+    const changed = Object.keys(changes).some((name) => changes[name] !== value[name] && name !== "shuffle");
     Object.assign(value, changes);
-    if (!changed.length) return;
+    if (!changed) return;
     guided = undefined;
-    if (!run.step || run.ended || changed.some((name) => name !== "prior" && name !== "kl_weight")) return begin();
-    run.settings = { ...run.settings, prior: value.prior, kl_weight: value.kl_weight };
-    if (value.gate === "learned") run.name = `${nameOfRun()} (changed in training)`;
+    if (run.ended || !(training || run.step)) return begin();
+    const { prior, kl_weight } = value;
+    if (isWaiting() || value.gate !== "learned") return;
+    if (prior === run.settings.prior && kl_weight === run.settings.kl_weight) return;
+    run.settings = { ...run.settings, prior, kl_weight };
+    [run.name, run.changed] = [`${nameOfRun(value, paper)} (changed in training)`, true];
     tell();
+  }
+
+  /** What the reader could not tell from the charts. */
+  function noticeInWords() {
+    const next = nameOfRun(value, paper);
+    if (isWaiting() && run.ended) return `Train starts the next run: ${next}.`;
+    if (isWaiting()) return `That setting needs a new run, so this one goes on unchanged. Reset stops it, and sets up ${next}.`;
+    if (stub && run.stoppedAnother && !run.step) return `${stub.name} was stopped before its end.`;
+    if (GUIDE[guided]?.[1].shuffle && finished.all.length < 2) return "This step needs the finished runs of steps 1 and 2.";
+    if (finished.all.length && !finished.isStored) return "This browser lets the page store nothing, so a reload may lose the runs.";
+    return "";
   }
 
   function show() {
@@ -133,26 +163,25 @@ function render({ model, el }) {
     [gate.value, seed.value, shuffle.checked] = [value.gate, value.seed, value.shuffle];
     stepButtons.forEach((node, i) => node.setAttribute("aria-pressed", i === guided));
     sliders.classList.toggle("playground-idle", value.gate === "none");
-    advice.textContent = GUIDE[guided]?.[2] ?? {
-      none: "There is no gate. Move a slider to add one.",
-      learned: "You can move p and λ while it trains. At the paper's λ the prior pulls only weakly: try 0.001, and a low p.",
-      random: "A random gate never learns, so p and λ do not act on it.",
-    }[value.gate];
+    advice.textContent = GUIDE[guided]?.[2] ?? UNGUIDED[value.gate];
+    clear.textContent = cleared.length ? "Undo clear" : "Clear runs";
     drawCharts();
   }
 
   const labelling = () => (value.shuffle ? "shuffled" : "real");
 
   function drawCharts() {
-    const runs = [...earlier, run];
+    const earlier = finished.all.filter(({ key }) => key !== run.key);
+    const runs = coloured([...earlier, ...(stub ? [stub] : []), run], paper);
     stage.style.minHeight = `${stage.offsetHeight}px`; // so that the page does not jump while the stage is empty
     stage.replaceChildren();
-    const [consistency, dimensions] = panels(stage, 2), [purity, gates] = panels(stage, 2);
+    const [consistency, dimensions] = panels(stage, 2);
+    drawRuns(stage, runs, labelling(), steps);
+    const [purity, gates] = panels(stage, 2);
     drawCourse(consistency, runs, labelling(), "consistency", { steps, least: 15, title: "SC" });
-    drawDimensions(dimensions, run, labelling(), images);
+    drawDimensions(dimensions, runs.at(-1), labelling(), images);
     drawCourse(purity, runs, labelling(), "purity", { steps, least: 20, title: "Purity" });
     canvas = gatesPanel(add(gates, "div", { class: "playground-gates" }));
-    drawRuns(stage, runs, labelling(), steps);
     stage.style.minHeight = "";
     drawProgress();
   }
@@ -161,8 +190,9 @@ function render({ model, el }) {
   function drawProgress() {
     const state = failure ? "failed" : run.ended ? "done" : training ? "training" : run.step ? "paused" : "ready";
     root.dataset.state = state;
-    train.textContent = { done: "Train again", training: "Pause", paused: "Resume" }[state] ?? "Train";
+    train.textContent = { done: isWaiting() ? "Train" : "Train again", training: "Pause", paused: "Resume" }[state] ?? "Train";
     progress.value = run.step;
+    if (notice.textContent !== noticeInWords()) notice.textContent = noticeInWords(); // or it is read out again
     paintGates(canvas, run);
 
     const scores = run.course.at(-1), at = `step ${grouped(run.step)} of ${grouped(steps)}, loss ${run.loss?.toFixed(2)}`;
@@ -173,7 +203,10 @@ function render({ model, el }) {
   }
 
   let width = stage.clientWidth;
-  const observer = new ResizeObserver(() => width !== (width = stage.clientWidth) && requestAnimationFrame(drawCharts));
+  const observer = new ResizeObserver(() => {
+    if (width !== stage.clientWidth) requestAnimationFrame(drawCharts);
+    width = stage.clientWidth;
+  });
   observer.observe(stage);
   begin();
   show();
