@@ -42,4 +42,5 @@ sphinx:
     autodoc_member_order: bysource
     html_theme_options:
       navbar_persistent: []
+      back_to_top_button: false  # it floats over the explorers
       use_download_button: true

@@ -32,6 +32,12 @@ def is_prose(cell: Any) -> bool:
     return bool(re.match(r"#.*\nnotebook\.say\(", cell.source))
 
 
+def is_set_up(cell: Any) -> bool:
+    """Whether a code cell holds a chapter's parameters, or its imports."""
+    tags = cell.metadata.get("tags", ())
+    return "parameters" in tags or "notebook.setup(" in cell.source
+
+
 def unfold(cell: Any) -> None:
     """Undo the folding of a solution's cell, for a page that folds it as a whole."""
     if found := FOLDED_TEXT.fullmatch(cell.source):

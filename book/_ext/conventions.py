@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from cells import is_folded, is_prose, unfold
+from cells import is_folded, is_prose, is_set_up, unfold
 from docutils import nodes
 from myst_nb.core.render import MimeData, NbElementRenderer
 from pybtex.database import parse_file
@@ -102,8 +102,10 @@ def _hide(cell: Any) -> None:
     tags = cell.metadata.setdefault("tags", [])
     if is_prose(cell):
         tags += ["remove-input", "prose"]
-    elif is_folded(cell):
-        tags += [] if {"remove-input", "remove-cell"} & {*tags} else ["hide-input"]
+    elif is_set_up(cell):
+        tags.append("set-up")
+    elif is_folded(cell) and not {"remove-input", "remove-cell"} & {*tags}:
+        tags.append("hide-input")
     cell.metadata.tags = sorted({*tags})
     if "hide-output" in tags:
         cell.metadata.mystnb = {
@@ -126,6 +128,39 @@ class Exercises(SphinxTransform):
                 start = '<details class="solution"><summary>Solution</summary>'
                 folded = [_html(start), *section[1:], _html("</details>")]
                 section.parent.replace(section, folded)
+
+
+class SetUp(SphinxTransform):
+    """Fold the set-up code at a chapter's foot, so that the page opens on an idea.
+
+    What that code displays stays in place, but for the note on the chapter's data.
+    """
+
+    default_priority = 500
+
+    def apply(self, **_: Any) -> None:
+        notes, code = [], nodes.container(classes=["cell"])
+        for cell in list(self.document.findall(nodes.container)):
+            if "tag_set-up" not in cell["classes"]:
+                continue
+            for part in list(cell.children):
+                if part["nb_element"] == "cell_code_source":
+                    cell.remove(part)
+                    code.append(part)
+                    continue
+                for output in list(part.children):
+                    if "This page was run on" in output.astext():
+                        part.remove(output)
+                        notes.append(output)
+                if not part.children:
+                    cell.remove(part)
+            if not cell.children:
+                cell.parent.remove(cell)
+        if code.children:
+            start = "<details><summary>This page's set-up code</summary>"
+            folded = [_html(start), code, _html("</details>")]
+            foot = nodes.container("", *notes, *folded, classes=["set-up"])
+            self.document.next_node(nodes.section).append(foot)
 
 
 def _html(text: str) -> nodes.raw:
@@ -159,4 +194,5 @@ def setup(app: Sphinx) -> dict[str, bool]:
     NbElementRenderer.render_text_html = render_html
     app.connect("source-read", read_notebook)
     app.add_transform(Exercises)
+    app.add_transform(SetUp)
     return {"parallel_read_safe": True}

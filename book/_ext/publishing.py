@@ -23,15 +23,18 @@ from bayesncl_lite.system.locations import commit
 REPOSITORY = os.environ.get("BAYESNCL_REPOSITORY", "").rstrip("/")
 # Colab opens only what is on GitHub, so the workflow pushes the downloads here.
 COLAB_BRANCH = "notebooks"
+SERVED = "http://127.0.0.1:8000/"  # by `make serve`
 BUILDER = WheelBuilder(str(Path(bayesncl_lite.__file__).parent.parent))
 WHEEL = f"bayesncl_lite-{BUILDER.metadata.version}-py3-none-any.whl"
 
 
-def pages_address() -> str:
-    """Where GitHub Pages serves the repository's site."""
+def site_address() -> str:
+    """Where the site is served: by GitHub Pages, or on this machine."""
+    if not REPOSITORY:
+        return SERVED
     *_, owner, name = REPOSITORY.split("/")
     host = f"{owner.lower()}.github.io"
-    return f"https://{host}/" + f"{name}/" * (name.lower() != host)
+    return f"https://{host}/" if name.lower() == host else f"https://{host}/{name}/"
 
 
 def with_address(notebook: Any) -> Any:
@@ -40,7 +43,7 @@ def with_address(notebook: Any) -> Any:
         pinned = commit().rstrip("+")
         address = f"{REPOSITORY}/archive/{pinned}.zip"
         if not re.fullmatch("[0-9a-f]+", pinned):  # not built from a clone
-            address = pages_address() + WHEEL
+            address = site_address() + WHEEL
         for cell in notebook.cells:
             cell.source = re.sub(
                 r'(?m)^package = "".*', f'package = "{address}"', cell.source
@@ -102,16 +105,16 @@ def drop_thebe(
 
 
 def address_of(app: Sphinx, page: str, link: str) -> str:
-    """Where a relative link in the chapter `page` leads on the published site."""
+    """Where a relative link in the chapter `page` leads on the site."""
     file, _, anchor = link.partition("#")
     file = file.replace("references.bib", "bibliography.md")
     target = urljoin(page, file) if file else page
     if target.endswith(".csv"):
-        return pages_address() + target
+        return site_address() + target
     target = re.sub(r"\.(ipynb|md)$", "", target)
     # Sphinx has already warned of a heading that is missing.
     heading = app.env.metadata[target].get("myst_slugs", {}).get(slug(anchor))
-    return f"{pages_address()}{target}.html" + (f"#{heading[1]}" if heading else "")
+    return f"{site_address()}{target}.html" + (f"#{heading[1]}" if heading else "")
 
 
 def write_chapter(app: Sphinx, page: str) -> None:
@@ -119,11 +122,10 @@ def write_chapter(app: Sphinx, page: str) -> None:
     path = Path(app.outdir, "_sources", f"{page}.ipynb")
     executed = Path(app.env.mystnb_config.output_folder, f"{page}.ipynb")
     notebook = with_address(nbformat.read(app.env.doc2path(page), 4))
-    address = address_of(app, page, "") if REPOSITORY else ""
+    address = address_of(app, page, "")
     standalone.add_outputs(notebook, nbformat.read(executed, 4), address)
     standalone.fold_for_colab(notebook)
-    if REPOSITORY:
-        standalone.relink(notebook, functools.partial(address_of, app, page))
+    standalone.relink(notebook, functools.partial(address_of, app, page))
     nbformat.write(notebook, path)
 
 

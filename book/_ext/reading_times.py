@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from cells import in_solution, is_folded, is_prose
+from cells import in_solution, is_folded, is_prose, is_set_up
 from command_tables import Table
 from docutils import nodes
 from sphinx.application import Sphinx
@@ -27,7 +27,7 @@ def minutes(cells: list[Any]) -> float:
         if written or is_prose(cell):
             total += len(NOT_READ.sub(" ", text).split()) / WORDS_A_MINUTE
             total += text.count("$$") // 2 + text.count("**Figure.**")
-        elif not is_folded(cell):
+        elif not (is_folded(cell) or is_set_up(cell)):
             total += len(re.findall(r"(?m)^ *\S", text)) / CODE_LINES_A_MINUTE
     return total
 

@@ -1,4 +1,4 @@
-"""Let the site's search take a hyphenated word, such as held-out or Top-32, whole."""
+"""Let the site's search take a hyphenated word, such as held-out or --batch-size."""
 
 import re
 
@@ -9,12 +9,15 @@ from sphinx.search.en import SearchEnglish
 class HyphenatedEnglish(SearchEnglish):
     js_splitter_code = r"""
 var splitQuery = (query) =>
-  query.match(/[\p{L}\p{N}_]+(?:-[\p{L}\p{N}_]+)*/gu) ?? [];
+  query.replaceAll("--no-", "--").match(/[\p{L}\p{N}_]+(?:-[\p{L}\p{N}_]+)*/gu) ?? [];
 """
 
     def split(self, input: str) -> list[str]:
-        """A compound is indexed beside its parts, so that either finds the page."""
-        return super().split(input) + re.findall(r"\w+(?:-\w+)+", input)
+        """A compound is indexed beside its parts, and a setting also as its flag."""
+        compounds = re.findall(r"\w+(?:-\w+)+", input)
+        settings = re.findall(r"[a-z]+(?:_[a-z]+)+", input)
+        flags = [setting.replace("_", "-") for setting in settings]
+        return super().split(input) + compounds + flags
 
 
 def setup(app: Sphinx) -> dict[str, bool]:

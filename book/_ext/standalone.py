@@ -30,15 +30,13 @@ def fold_for_colab(notebook: Any) -> None:
 
 
 def add_outputs(notebook: Any, executed: Any, page: str) -> None:
-    """Give a chapter the outputs of its run. `page` is its address, or empty."""
+    """Give a chapter the outputs of its run. `page` is its address."""
     cells = zip(
         notebook.cells, executed.cells, in_solution(notebook.cells), strict=True
     )
     for cell, done, solution in cells:
         if cell.source.startswith(START):
-            cell.source = READ_FIRST + f" [Read it on the site]({page})." * bool(
-                page
-            )
+            cell.source = f"{READ_FIRST} [Read it on the site]({page})."
         if cell.cell_type != "code":
             continue
         cell.execution_count = done.execution_count

@@ -54,8 +54,8 @@ CUT_OFF = """() => [...document.querySelectorAll("article :is(mjx-math, td)")].f
 }).map(item => item.parentElement.textContent)"""
 
 
-def build(source):
-    environment = os.environ | {"BAYESNCL_REPOSITORY": REPOSITORY}
+def build(source, repository=REPOSITORY):
+    environment = os.environ | {"BAYESNCL_REPOSITORY": repository}
     command = [BIN / "jupyter-book", "build", source]
     return subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
@@ -163,6 +163,9 @@ def use_on_a_phone(page, source):
         assert image.evaluate("image => image.width === image.naturalWidth")
     page.evaluate("async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame) }")
     assert page.evaluate(CUT_OFF) == []
+    assert page.locator("#pst-back-to-top").count() == 0  # it would float over an explorer
+    edges = "all => all.map(name => getComputedStyle(name, '::after').borderLeftWidth)"
+    assert "0px" not in page.locator(".scrolls .row-name").evaluate_all(edges)
 
 
 def test_dragging_the_prior_on_the_first_screen_closes_gates(page, address):
@@ -200,6 +203,30 @@ def test_no_link_is_broken_and_every_figure_is_described(site):
             assert " " in image["alt"] and image.find_parent("figure").figcaption, (path.name, image["src"])
         downloads = [Path(link["href"]).name for link in parsed(path).select('a[href*="_sources/"]')]
         assert downloads == [file.name for file in NOTEBOOKS if file.stem == path.stem]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_chapters_set_up_is_folded_at_its_foot(site, path):
+    article = parsed(site / f"book/{path.stem}.html").select_one("article.bd-article")
+    shown = [cell for cell in article.select(".cell_input") if "notebook.setup(" in cell.text]
+    assert all(cell.find_parent(class_="set-up") and cell.find_parent("details") for cell in shown)
+    assert not article.select(".tag_parameters")
+    for cell in nbformat.read(path, 4).cells:
+        if "parameters" in cell.metadata.get("tags", ()):
+            assert cell.source in article.select_one(".set-up details").text
+        if "notebook.setup(data)" in cell.source:
+            assert "This page was run on" in article.select_one(".set-up p").text
+
+
+@pytest.mark.parametrize("query", ["--batch-size", "--gate-start", "--no-standardise", "batch_size"])
+def test_search_finds_a_flag(page, address, query):
+    page.goto(f"{address}/search.html?q={query}")
+    expect(page.locator("ul.search a[href*='commands.html']").first).to_be_visible(timeout=30_000)
+
+
+def test_every_term_of_the_glossary_links_to_a_chapter(site):
+    terms = [heading.parent for heading in parsed(site / "book/glossary.html").select("article h3")]
+    assert len(terms) > 30 and [term["id"] for term in terms if not term.select("p a[href*='.html']")] == []
 
 
 def test_a_chapters_page_leads_to_the_wheel_to_colab_and_to_its_source(site):
@@ -248,7 +275,7 @@ def test_a_download_reads_whole_away_from_the_repository(site, path):
         ("1 / 0", "", "ZeroDivisionError"),
         (
             "from bayesncl_lite.system import progress_bar\nprogress_bar(1, 'bar').close()\nprint(6 * 7)",
-            "[a dead link](nowhere)",
+            "[a dead link](nowhere), [a live one](page.ipynb)",
             "nowhere",
         ),
     ],
@@ -261,9 +288,10 @@ def test_a_failed_cell_or_a_warning_fails_the_build(tmp_path, code, text, compla
     (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: page\n")
     cells = nbformat.v4.new_markdown_cell(f"# Title\n{text}"), nbformat.v4.new_code_cell(code)
     write_notebook(tmp_path / "page.ipynb", *cells)
-    result = build(tmp_path)
+    result = build(tmp_path, repository="")
     assert result.returncode != 0 and complaint in result.stdout
     if text:  # a warning lets the build finish, so it also shows what a build does with outputs
         assert "1 warning" in result.stdout
         download = nbformat.read(tmp_path / "_build/html/_sources/page.ipynb", 4)
         assert [output.text for output in download.cells[1].outputs] == ["42\n"]
+        assert "(http://127.0.0.1:8000/page.html)" in download.cells[0].source  # where `make serve` has it
