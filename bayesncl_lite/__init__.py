@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .data import default_data
     from .display.explanation import explain
     from .display.reporting import report
-    from .model import GatedHead
+    from .head import GatedHead
     from .parts.registry import register
     from .runs.embedding import embed
     from .runs.evaluation import evaluate
@@ -43,7 +43,7 @@ __all__ = [
 # Imported on first use, so that the command line starts before torch does.
 _HOMES = {
     "Config": "config",
-    "GatedHead": "model",
+    "GatedHead": "head",
     "Run": "runs.folder",
     "audit": "auditing.audits",
     "compare": "comparing",

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 from .system import UserError
 
 BUILT_IN = ("scenes", "cifar10", "cifar100")
-METHODS = ("cl", "ncl", "topk", "bayesncl")
+CONTRASTIVE = ("cl", "ncl", "topk", "bayesncl")
+RIVALS = ("kmeans", "autoencoder")  # fitted to frozen features in their own ways
+OWN_ENCODER = "cl"  # the value of `frozen_from` that asks for an encoder to be trained first
 MATCHING_OBJECTIVES = tuple(
     f"{space}-{estimator}{mutual_information}"
     for space in ("plane", "sphere")
@@ -89,7 +91,10 @@ def kind_of(backbone: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The settings of a run. The defaults are the paper's for CIFAR; `Config.preset` has other recipes."""
+    """The settings of a run. `Config.preset` has the recipes.
+
+    The defaults are the paper's for CIFAR, except that `spike_limit` skips outsized steps.
+    """
 
     data: str = setting(
         "scenes", f"{', '.join(BUILT_IN)}, a folder of images, or an .npz of images or stored views"
@@ -103,14 +108,19 @@ class Config:
     sky_prevalence: float = setting(0.6, "share of scenes whose background is sky", UNIT)
     image_size: int = setting(32, "side of a view in pixels", between(16, 2_048))
 
-    method: str = setting("bayesncl", "what is trained", one_of(METHODS))
+    method: str = setting("bayesncl", "what is trained", one_of(CONTRASTIVE + RIVALS))
     head: str = setting("gated", "a registered head takes the place of the method", one_of(PARTS["head"]))
     backbone: str = setting(
         "resnet18", "the image encoder; a timm or hf model is frozen", one_of(PARTS["backbone"], kind_of)
     )
     frozen_from: str = setting("", "freeze the backbone of this run folder; cl trains one first, at lite")
     encoder_seed: int = setting(0, "seed of the encoder that frozen_from=cl trains", SEED)
-    cached_views: int = setting(4, "views stored per image for a frozen backbone", TWO_OR_MORE)
+    cached_views: int = setting(
+        4, "views stored per image for a frozen backbone; 1 is the plain image", POSITIVE
+    )
+    neighbours: int = setting(
+        0, "the partner is one of this many nearest training images; 0 is another view", between(0, 1_000)
+    )
     standardise: bool = setting(True, "give a frozen backbone's features zero mean and unit spread")
     normalisation: str = setting(
         "auto",
@@ -121,6 +131,7 @@ class Config:
     hidden: int = setting(2048, "hidden width of the projector and the gate", between(2, 2**17))
     dimensions: int = setting(256, "K, the number of features", between(1, 2**17))
     gelu_gradient: bool = setting(True, "give the features' ReLU the gradient of GELU")
+    active: int = setting(16, "dimensions that k-means or the autoencoder keeps for each image", POSITIVE)
 
     temperature: float = setting(0.2, "tau of InfoNCE", POSITIVE)
     prior: float = setting(0.8, "rho, the prior chance of an open gate; Top-k keeps rho K", OPEN_UNIT)
@@ -136,8 +147,12 @@ class Config:
 
     seed: int = setting(0, "fixes the weights, the order and the views", SEED)
     epochs: int = setting(200, "passes over the training images; 0 leaves the model untrained", NOT_NEGATIVE)
+    steps: int = setting(
+        0, "stretch the epochs and their warm-up to this many steps; giving epochs turns it off", NOT_NEGATIVE
+    )
     batch_size: int = setting(256, "images a step, over all processes", TWO_OR_MORE)
     learning_rate: float = setting(0.4, "peak learning rate of LARS", POSITIVE)
+    autoencoder_rate: float = setting(1e-3, "learning rate of the autoencoder's Adam", POSITIVE)
     gate_lr_ratio: float = setting(
         0.25, "the gate's rate over learning_rate; 0 never trains it", NOT_NEGATIVE
     )
@@ -149,7 +164,7 @@ class Config:
     trust: float = setting(0.02, "LARS limits a step to this share of a weight's norm", POSITIVE)
     spike_limit: float = setting(
         5.0,
-        "skip a step whose gradient is this many times the usual; 0 never does",
+        "skip a single step whose gradient is this many times the usual; 0 never does",
         Rule("0, or 2 or more", lambda v: v == 0 or v >= 2),
     )
 
@@ -173,11 +188,15 @@ class Config:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, _validated(field, getattr(self, field.name)))
+        if self.remedy != "none" and self.fitted:
+            raise UserError(f"remedy {self.remedy} is for a contrastive method, not for {self.method}")
         if self.remedy != "none" and self.method == "cl":
             raise UserError(
                 f"remedy {self.remedy} needs non-negative features, which method {self.method} lacks"
             )
-        check_layer(self.hidden, max(self.dimensions, self.hidden // 2 * (self.gate_depth == 3)))
+        check_layer(self.hidden, self.dimensions)
+        if self.gate_depth == 3:
+            check_layer(self.hidden, self.hidden // 2)
         if not self.renormalise and self.objective != "infonce":
             raise UserError(f"only infonce can do without renormalising; the objective is {self.objective}")
         if self.remedy == "prevalence-prior" and self.method != "bayesncl":
@@ -198,12 +217,17 @@ class Config:
         """Whether only the heads train, on the backbone's stored features."""
         return self.pretrained or bool(self.frozen_from)
 
+    @property
+    def fitted(self) -> bool:
+        """Whether the head is a rival, which fits itself and has no contrastive loss."""
+        return self.method in RIVALS and self.head == "gated"
+
     @classmethod
     def preset(cls, name: str, **changes: Any) -> "Config":
         """The preset `name`, with `changes` on top."""
         if name not in PRESETS:
             raise UserError(f"preset must be one of {', '.join(PRESETS)}; got {name!r}")
-        return cls().replace(**(PRESETS[name] | changes))
+        return cls().replace(**(PRESETS[name] | _with_length(changes)))
 
     def replace(self, **changes: Any) -> "Config":
         """A copy with some settings changed."""
@@ -212,7 +236,7 @@ class Config:
             if name not in known:
                 hint = "".join(f"; did you mean {m}?" for m in difflib.get_close_matches(name, known, 1))
                 raise UserError(f"unknown setting {name}{hint}")
-        return dataclasses.replace(self, **changes)
+        return dataclasses.replace(self, **_with_length(changes))
 
     def identity(self) -> dict[str, Any]:
         """The settings that make this run what it is. Where and how it is computed are not among them."""
@@ -227,6 +251,11 @@ class Config:
         defaults = Config(**FORMAT_1).identity()
         changed = {k: v for k, v in self.identity().items() if v != defaults[k]}
         return hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def _with_length(changes: dict[str, Any]) -> dict[str, Any]:
+    """Whoever asks for a number of epochs gets it, whatever `steps` was."""
+    return {"steps": 0} | changes if "epochs" in changes else changes
 
 
 def check_layer(inputs: int, outputs: int) -> None:
@@ -246,7 +275,8 @@ def _validated(field: dataclasses.Field, value: Any) -> Any:
     value = kind(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise UserError(f"{field.name} must be finite; got {value}")
-    if (rule := field.metadata["rule"]) and not rule.holds(value):
+    rule = field.metadata["rule"]
+    if rule and not rule.holds(value):
         raise UserError(f"{field.name} must be {rule}; got {value!r}")
     return value
 
@@ -287,6 +317,26 @@ PRESETS: dict[str, dict[str, Any]] = {
         "scale_rate": True,
         "weight_decay": 1e-4,
         "snapshot_size": 10_000,
+    },
+    # A frozen DINOv2, with the recipe that won the study `photos_choice` on held-out training images.
+    "photos": {
+        "backbone": "hf:facebook/dinov2-small",
+        "image_size": 112,
+        "method": "ncl",
+        "neighbours": 10,
+        "cached_views": 1,
+        "hidden": 256,
+        "steps": 1_000,
+        "epochs": 100,
+        "warmup_epochs": 25.0,
+        "min_area": 0.3,
+        "jitter": 0.5,
+        "blur": 0.0,
+        "snapshots": 1,
+        "probe_epochs": 20,
+        "probe_views": False,
+        "precision": "auto",
+        "compile": False,
     },
     "paper-cifar": {},
     "paper-imagenet100": {

@@ -1,6 +1,6 @@
 """The stages of the method, and the ways to switch dimensions off. Each function maps [N, K] to [N, K]."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -19,6 +19,16 @@ class Encoding(NamedTuple):
     alpha: Tensor  # [N, K] chance that each gate is open; 1 without a gate
     mask: Tensor  # [N, K]
     g: Tensor  # [N, K] gated and scaled to unit length again: what the loss compares
+    losses: Mapping[str, Tensor] = {}  # the extra losses of a user's head, by name
+
+
+STAGES = ("h", "u", "z", "alpha", "mask", "g")
+
+
+def ungated(h: Tensor, u: Tensor) -> Encoding:
+    """The stages of a head whose output u needs only scaling."""
+    z = unit(u)
+    return Encoding(h, u, z, torch.ones_like(z), torch.ones_like(z), z)
 
 
 def non_negative(u: Tensor) -> Tensor:
@@ -44,11 +54,17 @@ def top_k(z: Tensor, k: int) -> Tensor:
 
 
 # How a learned gate's logits, and alpha, their sigmoid, become a mask.
-GATES: dict[str, Callable[[Tensor, Tensor, bool], Tensor]] = {
+Gate = Callable[[Tensor, Tensor, bool], Tensor]
+GATES: dict[str, Gate] = {
     "ste": lambda logits, alpha, training: straight_through(alpha),
     "gumbel": lambda logits, alpha, training: gumbel(logits) if training else straight_through(alpha),
     "soft": lambda logits, alpha, training: alpha,
 }
+registered: dict[str, Gate] = {}
+
+
+def find(name: str) -> Gate:
+    return GATES[name] if name in GATES else registered[name]
 
 
 class Prevalence(nn.Module):

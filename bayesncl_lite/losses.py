@@ -24,20 +24,19 @@ def unit(x: Tensor) -> Tensor:
     return x / torch.where(length > 1e-12, length, 1.0)
 
 
-def info_nce(z1: Tensor, z2: Tensor, temperature: float) -> Tensor:
+def info_nce(z1: Tensor, z2: Tensor, temperature: float, normalise: bool = True) -> Tensor:
     """Cross-entropy of picking each row's partner among the other 2N - 1 rows.
 
-    `z1` and `z2` are two [N, K] views of the same N images. They are normalised here.
+    `z1` and `z2` are two [N, K] views of the same N images. Their rows are first scaled to unit length,
+    unless `normalise` is off.
     """
     if z1.ndim != 2 or z1.shape != z2.shape:
         raise UserError(f"the views must both be [N, K]; got {list(z1.shape)} and {list(z2.shape)}")
     if not temperature > 0:
         raise UserError(f"temperature must be positive; got {temperature}")
-    return partner_loss(unit(torch.cat([z1, z2])), temperature)
-
-
-def partner_loss(z: Tensor, temperature: float) -> Tensor:
-    """InfoNCE of rows [2N, K] at the length that they have. Row i pairs with row i + N."""
+    z = torch.cat([z1, z2])  # [2N, K]; row i pairs with row i + N
+    if normalise:
+        z = unit(z)
     rows = torch.arange(len(z), device=z.device)
     logits = widen(z @ z.T) / temperature  # [2N, 2N]
     logits = logits.masked_fill(rows[:, None] == rows, -math.inf)

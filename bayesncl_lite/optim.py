@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-MEMORY = 50  # steps over which the usual size of a gradient is averaged
+USUAL_STEPS = 50  # steps over which the usual size of a gradient is averaged
+SKIP_COST = 10  # a skipped spike is paid off in this many steps
 
 
 def scheduled_rate(step: int, warmup_steps: int, total_steps: int, start: float, peak: float) -> float:
@@ -21,6 +22,8 @@ class LARS(torch.optim.Optimizer):
 
     Biases and norm parameters are neither limited nor decayed, so one outsized gradient can throw them far.
     A step is therefore skipped if its gradient is over `spike_limit` times the usual size, or not finite.
+    Only single spikes are skipped: two in a row at most, and one step in SKIP_COST in the long run. The next
+    one is taken, and its size becomes the usual one.
     The decision and the rates stay on the device, so a step never makes the host wait.
     """
 
@@ -44,6 +47,7 @@ class LARS(torch.optim.Optimizer):
                 self.state[parameter]["velocity"] = torch.zeros_like(parameter)
         self.spike_limit, device = spike_limit, self.param_groups[0]["params"][0].device
         self.usual_size = torch.zeros((), device=device)  # a running mean of the gradient's length
+        self.debt = torch.zeros((), device=device)  # steps that recent skips have yet to pay off
         self.skipped = torch.zeros((), dtype=torch.bool, device=device)  # the last step
         for group in self.param_groups:
             group["lr"] = torch.full((), group["lr"], device=device)
@@ -70,10 +74,15 @@ class LARS(torch.optim.Optimizer):
         if not self.spike_limit:
             return ~finite
         limit = torch.where(begun, self.spike_limit * self.usual_size, math.inf)
-        # A spike counts as the limit: it cannot hide the next one, and a lasting rise is soon accepted.
-        usual = torch.where(begun, self.usual_size.lerp(size.minimum(limit), 1 / MEMORY), size)
+        spike = finite & (size > limit)
+        lasting = spike & (self.debt > SKIP_COST)
+        # A single spike counts as the limit, so that it cannot hide the next one.
+        averaged = self.usual_size.lerp(size.minimum(limit), 1 / USUAL_STEPS)
+        usual = torch.where(begun & ~lasting, averaged, size)
         self.usual_size.copy_(torch.where(finite, usual, self.usual_size))
-        return ~finite | (size > limit)
+        single = spike & ~lasting
+        self.debt.copy_((self.debt + SKIP_COST * single - 1).clamp(min=0))
+        return ~finite | single
 
     @staticmethod
     def _limit(weights: list, group: dict) -> None:

@@ -17,7 +17,14 @@ BLUE, VERMILION, GREEN, ORANGE, PINK, SKY, GREY = (
     "#56B4E9",
     "#7F7F7F",
 )
-METHOD_NAMES = {"cl": "CL", "ncl": "NCL", "topk": "Top-k", "bayesncl": "BayesNCL"}
+METHOD_NAMES = {
+    "cl": "CL",
+    "ncl": "NCL",
+    "topk": "Top-k",
+    "bayesncl": "BayesNCL",
+    "kmeans": "k-means",
+    "autoencoder": "autoencoder",
+}
 METHOD_COLOURS = {
     "untrained": GREY,
     "CL": ORANGE,
@@ -26,6 +33,9 @@ METHOD_COLOURS = {
     "Gumbel": PINK,
     "BayesNCL": VERMILION,
     "starts open": GREEN,
+    "k-means": ORANGE,
+    "autoencoder": PINK,
+    "neighbours": GREEN,
 }
 STYLE: dict[Any, Any] = {
     "figure.figsize": (7, 3),

@@ -6,18 +6,19 @@ import functools
 import torch
 from torch import Tensor, nn
 
-from .data.pairs import Pairs, StoredPairs
+from .data.pairs import Pairs
 from .model import Encoder
 from .optim import LARS, scheduled_rate
-from .runs.encoding import evaluating
-from .runs.folder import CPU, Run, method_name
+from .parts import registry
+from .runs.encoding import evaluating, training_pairs
+from .runs.folder import Run, method_name
 from .system import UserError, hardware
 
 IMAGES, BATCH = 2048, 64
 LEARNING_RATE = 1.0
 
 
-@hardware.with_gradients()
+@hardware.isolated()
 def refit_gate(
     run: Run,
     prior: float | None = None,
@@ -33,42 +34,45 @@ def refit_gate(
     `start_open` first opens every gate on every picture.
     Without `renormalise`, the loss compares gated features without scaling them back to length one.
     """
-    if run.model.gate is None:
+    if run.model.head.gate is None:
         raise UserError(f"only a bayesncl run has a gate to refit; this run is {method_name(run.config)}")
     if steps < 0:
         raise UserError(f"steps must be zero or more; got {steps}")
     changes = {"prior": prior, "kl_weight": kl_weight, "renormalise": renormalise}
     config = run.config.replace(**{name: value for name, value in changes.items() if value is not None})
-    model = copy.deepcopy(run.model)
-    model.config, model.prior, model.kl_weight = config, config.prior, config.kl_weight
-    model.renormalise = config.renormalise
-    layer: nn.Linear = model.gate[-1]  # type: ignore[index,assignment]
-    x, u = _stored_views(run)
+    with hardware.seeded(hardware.CPU, 0):
+        head = registry.head_of(config, run.model.head.width).eval().requires_grad_(False)
+    head.load_state_dict(run.model.head.state_dict())
+    assert head.gate is not None
+    layer: nn.Linear = head.gate[-1].requires_grad_()  # type: ignore[assignment]
+    h = _stored_views(run)
     if start_open:
         with torch.no_grad():
-            layer.bias.add_(0.01 - model.gate(x).amin(dim=(0, 1)))  # type: ignore[misc]
+            layer.bias.add_(0.01 - head.gate(head.standardise(h.flatten(0, 1))).amin(dim=0))
 
     optimizer = LARS(layer.parameters(), LEARNING_RATE, config.momentum, config.weight_decay, config.trust)
     generator = torch.Generator().manual_seed(config.seed)
-    model.training = True  # for the gate's noise; the parts that keep statistics stay as they are
-    with hardware.seeded(CPU, config.seed):
+    head.training = True  # for the gate's noise; the parts that keep statistics stay as they are
+    with hardware.seeded(hardware.CPU, config.seed):
         for step in range(steps):
-            rows = torch.randperm(x.shape[1], generator=generator)[:BATCH]
-            loss = model.loss(model.gated(x[:, rows].flatten(0, 1), u[:, rows].flatten(0, 1)))
+            rows = torch.randperm(h.shape[1], generator=generator)[:BATCH]
+            loss = head.loss(head(h[:, rows].flatten(0, 1)))
             optimizer.param_groups[0]["lr"].fill_(scheduled_rate(step, 0, steps, 0.0, LEARNING_RATE))
             optimizer.zero_grad()
-            loss.backward(inputs=list(layer.parameters()))
+            loss.backward()
             optimizer.step()
     optimizer.zero_grad()
-    return model.eval()
+    return Encoder(copy.deepcopy(run.model.backbone), head.requires_grad_(), config).eval()
 
 
 @functools.lru_cache(maxsize=2)
-def _stored_views(run: Run) -> tuple[Tensor, Tensor]:
-    """The heads' input [2, n, D] and the projector's output [2, n, K], for two views of n images."""
+def _stored_views(run: Run) -> Tensor:
+    """The backbone's features [2, n, D] of n pairs, which are drawn as the run's were."""
     model, train, config = run.model, run.data.train.subset(IMAGES), run.config.replace(compile=False)
-    pairs = Pairs(train.images, config, CPU) if train.views is None else StoredPairs(train.views, config, CPU)
-    with hardware.seeded(CPU, config.seed), evaluating(model):
-        batches = (model.backbone(pairs.views(rows)) for rows in torch.arange(len(train)).split(BATCH))
-        x = torch.cat([model.standardise(h).unflatten(0, (2, -1)) for h in batches], dim=1)
-        return x, model.projector(x)
+    stored = train.views is not None or config.neighbours > 0
+    pairs = (
+        training_pairs(model, train, progress=False) if stored else Pairs(train.images, config, hardware.CPU)
+    )
+    with hardware.seeded(hardware.CPU, config.seed), evaluating(model):
+        views = (pairs.views(rows) for rows in torch.arange(len(train)).split(BATCH))
+        return torch.cat([(x if stored else model.backbone(x)).unflatten(0, (2, -1)) for x in views], dim=1)

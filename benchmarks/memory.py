@@ -12,8 +12,7 @@ from timing import peak_memory_gb, report
 
 import bayesncl_lite as bl
 from bayesncl_lite import metrics
-from bayesncl_lite.scoring import accuracy as neighbours
-from bayesncl_lite.scoring import controls
+from bayesncl_lite.scoring import accuracy, controls
 
 DIMENSIONS, KEPT, WIDTH, CLASSES = 2048, 256, 512, 100  # the paper's ImageNet-100 sizes
 
@@ -42,8 +41,8 @@ def evaluation(images: int) -> dict[str, object]:
             metrics.interpretability(g, labels),
             controls.consistency_controls(g, labels),
         ),
-        "retrieval": lambda: neighbours.retrieval_precision(g, labels, KEPT, (5, 10)),
-        "knn": lambda: neighbours.knn_accuracy(h, labels, h[:queries], labels[:queries]),
+        "retrieval": lambda: accuracy.retrieval_precision(g, labels, KEPT, (5, 10)),
+        "knn": lambda: accuracy.knn_accuracy(h, labels, h[:queries], labels[:queries]),
     }
     figures: dict[str, object] = {f"features_gb_{images}": (g.nbytes + h.nbytes) / 1e9}
     for name, task in tasks.items():

@@ -2,7 +2,6 @@
 
 import dataclasses
 import html
-import numbers
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,16 +12,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..metrics import ACTIVE, interpretability, magnitudes, per_dimension
-from ..scoring import class_scores
-from ..scoring.controls import dimension_controls, thinned
-from ..scoring.monosemanticity import chance_level, monosemanticity
-from ..scoring.names import Scores
+from ..metrics import per_dimension
+from ..scoring.controls import check_density, thinned
+from ..scoring.monosemanticity import monosemanticity
+from ..scoring.subject import Labelled, support
+from ..scoring.table import ENTROPY_KINDS, Scores, scores_from
 from ..system import UserError, hardware
 from .inputs import Inputs, Names, gather, row_order
-
-ENTROPIES = ("entropy_sum", "entropy_mean", "entropy_freq")
-FALSE_ALARM = 0.05  # the chance that any dimension at all is called selective when none is
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,7 @@ class Audit:
     account: str = ""  # what was read as features, labels and row names
     features: Tensor | None = None  # [N, K] as scored, for `report`
     names: Names = field(default_factory=dict)  # of the rows
+    precision: pd.DataFrame | None = None  # [classes, K] each dimension's average precision for each class
 
     def ranked(self) -> pd.DataFrame:
         """`dimensions`, starting with those that luck explains least; without labels, by monosemanticity."""
@@ -64,6 +61,7 @@ class Audits(dict[str, Audit]):
         return self.table().to_html()
 
 
+@hardware.isolated()
 def audit(features: Any, labels: Any = None, *, density: float | None = None, embeddings: Any = None) -> Any:
     """Ask whether each dimension of features [N, K] stands for one class, and return an `Audit`.
 
@@ -72,8 +70,7 @@ def audit(features: Any, labels: Any = None, *, density: float | None = None, em
     `density` first drops the smallest entries, until that share of all entries is left.
     `embeddings` [N, D] of the same rows add the monosemanticity score, which needs no labels.
     """
-    if not (density is None or (isinstance(density, numbers.Real) and 0 < density <= 1)):
-        raise UserError(f"density is a share, above 0 and at most 1; got {density!r}")
+    check_density(density)
     with hardware.within_memory("the number of rows or of dimensions"):
         if isinstance(features, Mapping):
             return _several(features, labels, density, embeddings)
@@ -110,15 +107,12 @@ def _several(models: Mapping, labels: Any, density: float | None, embeddings: An
     return found
 
 
-def _support(features: Tensor) -> Tensor:
-    return torch.stack([(size > ACTIVE).sum(dim=0) for size in magnitudes(features)]).sum(dim=0)
-
-
 def _thinned(features: Tensor, density: float) -> Tensor:
     if density * features.numel() < 1:
         raise UserError(f"density {density:g} leaves none of the {features.numel():,} entries")
     kept = features * (thinned(features, density) != 0)
-    if (left := int(_support(kept).sum()) / kept.numel()) < 0.95 * density:
+    left = int(support(kept).sum()) / kept.numel()
+    if left < 0.95 * density:
         warnings.warn(
             f"the density is {left:.3g}, not {density:g}: the features are sparser, or tie", stacklevel=3
         )
@@ -126,24 +120,23 @@ def _thinned(features: Tensor, density: float) -> Tensor:
 
 
 def _unlabelled(features: Tensor, columns: Sequence[str]) -> Audit:
-    support, (rows, width) = _support(features), features.shape
+    active = support(features)
     table = {
         **({"name": columns} if columns else {}),
-        "support": support,
-        "prevalence": support.double() / rows,
+        "support": active,
+        "prevalence": active.double() / len(features),
     }
-    scores = Scores(density=int(support.sum()) / (rows * width), images=rows, dimensions=width)
+    scores = scores_from(g=features, audit=True)
     return Audit(scores, pd.DataFrame(table).rename_axis("dimension"), pd.DataFrame(), "")
 
 
 def _with_monosemanticity(found: Audit, features: Tensor, embeddings: Tensor) -> Audit:
-    each, chance = monosemanticity(features, embeddings), chance_level(embeddings)
-    scores = Scores(
-        found.scores | {"monosemanticity": each.nanmean().item(), "monosemanticity_chance": chance}
-    )
+    added = scores_from(("monosemanticity", "monosemanticity_chance"), g=features, embeddings=embeddings)
+    each, scores = monosemanticity(features, embeddings), Scores(found.scores | added)
     sentence = (
         f"{found.sentence} Two images that activate one dimension have embeddings with a cosine of "
-        f"{scores['monosemanticity']:.3f} on average, where any two have {chance:.3f}."
+        f"{scores['monosemanticity']:.3f} on average, "
+        f"where any two have {scores['monosemanticity_chance']:.3f}."
     )
     return Audit(
         scores, found.dimensions.assign(monosemanticity=each.numpy()), found.class_counts, sentence.strip()
@@ -154,62 +147,49 @@ def audit_classes(
     features: Tensor, labels: Tensor, classes: Sequence[str], columns: Sequence[str] = ()
 ) -> Audit:
     """`audit` for features [N, K] and labels [N] that are known to be sound and to index `classes`."""
-    each, controls = per_dimension(features, labels), dimension_controls(features, labels)
-    counts, sizes = controls.counts, labels.bincount()
-    p_values = _p_values(counts, sizes)
+    labelled = Labelled(features, labels)
+    each, controls, names = per_dimension(features, labels), labelled.each, np.array(classes)
     alive = (each.support > 0).numpy()
+    precision, detected = labelled.detection.precision.nan_to_num(0).max(dim=0)  # [K] each
     dimensions = pd.DataFrame(
         {
             **({"name": columns} if columns else {}),
-            "top_class": np.where(alive, np.array(classes)[each.top_class.numpy()], ""),
+            "top_class": np.where(alive, names[each.top_class.numpy()], ""),
             "support": each.support,
             "prevalence": each.support.double() / len(labels),
             "consistency": each.consistency,
             "consistency_shuffled": controls.shuffled,
             "consistency_held_out": controls.held_out,
-            **{name: getattr(each, name) for name in ENTROPIES},
-            "p_value": p_values,
-            "selective": p_values * max(1, alive.sum()) < FALSE_ALARM,
+            **{f"entropy_{kind}": getattr(each, f"entropy_{kind}") for kind in ENTROPY_KINDS},
+            "p_value": labelled.p_values,
+            "selective": labelled.selective,
             "purity": controls.purity,
             "purity_shuffled": controls.purity_shuffled,
+            "purity_class": np.where(controls.purity.isfinite(), names[controls.purity_class.numpy()], ""),
+            "average_precision": precision.masked_fill(each.support == 0, torch.nan),
+            "detected_class": np.where(alive, names[detected.numpy()], ""),
         }
     ).rename_axis("dimension")
-
-    generator = torch.Generator().manual_seed(0)
-    repeats = max(1, min(10, 2**24 // features.numel()))  # a large matrix averages out within one shuffle
-    orders = [torch.randperm(len(labels), generator=generator) for _ in range(repeats)]
-    shuffled = [interpretability(features, labels[order]) for order in orders]
-    scores = class_scores(features, labels, controls)
-    for name in ENTROPIES:  # each beside its chance level
-        scores[name] = scores.pop(name)
-        scores[f"{name}_shuffled"] = float(np.mean([getattr(result, name) for result in shuffled]))
-    scores["selective"] = int(dimensions.selective.sum())
-    scores.update(images=len(labels), dimensions=features.shape[1], classes=int((sizes > 0).sum()))
-    class_counts = pd.DataFrame(counts.long().numpy(), index=list(classes)[: len(counts)])
-    return Audit(scores, dimensions, class_counts, _sentence(scores, int(alive.sum())))
-
-
-def _p_values(counts: Tensor, sizes: Tensor) -> np.ndarray:
-    """[K]: an upper bound on the chance that shuffled labels crowd any class into a dimension as much.
-
-    Fisher's one-sided exact test of the most over-represented class, times the number of classes.
-    """
-    from scipy.stats import hypergeom  # slow to import
-
-    total, support = int(sizes.sum()), counts.sum(dim=0)
-    share = sizes.double()[:, None] / total
-    surprise = ((counts - share * support) / (share * (1 - share)).sqrt()).nan_to_num(-torch.inf)
-    best = surprise.argmax(dim=0)
-    found = counts.gather(0, best[None])[0]
-    tail = hypergeom.sf(found.numpy() - 1, total, sizes[best].numpy(), support.long().numpy())
-    return np.minimum(1, tail * int((sizes > 0).sum()))
+    scores = scores_from(g=features, classes=labelled, audit=True)
+    present = list(classes)[: len(controls.counts)]
+    class_counts = pd.DataFrame(controls.counts.long().numpy(), index=present)
+    found = Audit(scores, dimensions, class_counts, _sentence(scores, int(alive.sum())))
+    return dataclasses.replace(
+        found, precision=pd.DataFrame(labelled.detection.precision.numpy(), index=present)
+    )
 
 
 def _sentence(scores: Scores, alive: int) -> str:
     if not alive:
         return "No dimension is active on any image, so there is nothing to score."
     selective = int(scores["selective"])
-    words = [
+    words = []
+    if np.isfinite(scores["detection"]):
+        words.append(
+            f"A class's best dimension finds it with an average precision of {scores['detection']:.1f}%, "
+            f"where shuffled labels give {scores['detection_shuffled']:.1f}%."
+        )
+    words += [
         f"On average {scores['consistency']:.1f}% of the images that activate a dimension share one class, "
         f"where shuffled labels give {scores['consistency_shuffled']:.1f}%."
     ]
@@ -224,8 +204,8 @@ def _sentence(scores: Scores, alive: int) -> str:
     )
     if scores["near_silent"]:
         words.append(
-            f"Dimensions that are active on fewer than ten images ({scores['near_silent']} of {alive}) "
-            "score highly whatever they encode."
+            f"Rare dimensions, active on fewer than ten images ({scores['near_silent']} of {alive}), "
+            "score highly in consistency whatever they encode."
         )
     if scores["density"] * scores["dimensions"] / alive > 0.9:
         words.append(

@@ -48,7 +48,7 @@ def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = ())
         group.add_argument(
             "--" + field.name.replace("_", "-"),
             default=argparse.SUPPRESS,
-            help=meaning + (f" ({rule})" if rule else ""),
+            help=f"{meaning} ({rule})" if rule else meaning,
             **({"action": argparse.BooleanOptionalAction} if kind is bool else parsing),
         )
 

@@ -41,6 +41,9 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a .csv for the rows, with a .png beside it (default: in the data folder)",
     )
+    parser.add_argument(
+        "--density", type=float, metavar="X", help="score every arm at this share of active entries"
+    )
     parser.add_argument("--runs", metavar="DIR", help="keep the runs here (default: in the data folder)")
     parser.add_argument("--fresh", action="store_true", help="train every run again")
     add_settings(parser, without=("seed",))
@@ -80,14 +83,16 @@ def _compare(arguments: argparse.Namespace) -> None:
         " ".join(label for label, _, _ in parts): {name: value for _, name, value in parts}
         for parts in itertools.product(*choices)
     }
-    own_name = f"{disk_arrays.digest(arms, arguments.seeds, arguments.preset, shared)[:10]}.csv"
+    own_name = (
+        f"{disk_arrays.digest(arms, arguments.seeds, arguments.preset, arguments.density, shared)[:10]}.csv"
+    )
     inputs = [
         Path(each[key]).expanduser() for each in (shared, *arms.values()) for key in PLACES if key in each
     ]
     out = Path(arguments.out or data_folder() / "comparisons" / own_name)
     out, plot = outputs.writable([(out, outputs.COMPARISON), (out.with_suffix(".png"), outputs.PLOT)], inputs)
     options = {"preset": arguments.preset, "out": arguments.runs, "fresh": arguments.fresh}
-    result = compare(arms, arguments.seeds, **options, **shared)
+    result = compare(arms, arguments.seeds, **options, density=arguments.density, **shared)
     with replacing(out) as file:
         write_csv(result.rows, file)
     result.save_plot(plot)

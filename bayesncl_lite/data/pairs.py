@@ -83,3 +83,18 @@ class StoredPairs(Pairs):
         first = torch.randint(count, rows.shape, device=rows.device)
         second = (first + torch.randint(1, count, rows.shape, device=rows.device)) % count
         return hardware.send(self.source[rows.repeat(2), torch.cat([first, second])], self.device)
+
+
+class NeighbourPairs(StoredPairs):
+    """An image's partner is one of its `neighbours` [N, k], and no other view of itself."""
+
+    def __init__(self, features: Tensor, neighbours: Tensor, config: Config, device: torch.device) -> None:
+        super().__init__(features, config, device)
+        self.neighbours = neighbours.to(self.source.device)
+
+    def views(self, rows: Tensor) -> Tensor:
+        """[2n, D]: row i is a stored view of an image, and row i + n one of a neighbour's."""
+        chosen = torch.randint(self.neighbours.shape[1], rows.shape, device=rows.device)
+        both = torch.cat([rows, self.neighbours[rows, chosen]])
+        view = torch.randint(self.source.shape[1], both.shape, device=rows.device)
+        return hardware.send(self.source[both, view], self.device)

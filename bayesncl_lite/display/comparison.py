@@ -2,7 +2,6 @@
 
 import html
 import io
-import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,17 +15,17 @@ from matplotlib.figure import Figure
 from .. import plots
 from ..config import Config
 from ..data.pictures import data_url
-from ..scoring.names import LABELS
 from ..scoring.paired import above, effects, interval, mean_and_spread
+from ..scoring.table import SCORES
 from ..system import UserError
 from ..system.files import replacing
 
-SCORES = (
-    *("consistency", "consistency_shuffled", "consistency_held_out", "purity", "usable"),
-    *("density", "retrieval_p5", "knn_top1"),
+PLOTTED = ("detection", "consistency", "purity", "retrieval_p5")
+FLOOR = "untrained head"
+KEY = (
+    "Detection is how well each class is found by its best dimension. Shuffled is SC's chance level. "
+    "Where an interval holds zero, these runs have not shown a difference."
 )
-PLOTTED = ("consistency", "purity", "usable", "retrieval_p5")
-KEY = "Shuffled is SC's chance level. Where an interval holds zero, these runs have not shown a difference."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,6 +34,8 @@ class Comparison:
 
     rows: pd.DataFrame  # a row for each run: arm, seed, every setting and every score
     baseline: str
+    floor: pd.DataFrame | None = None  # by seed, the scores of an untrained head on the baseline's backbone
+    density: float | None = None  # at which the arms were held
 
     def differences(self, baseline: str | None = None) -> pd.DataFrame:
         """By arm and score: the `mean` of the arm minus `baseline` at equal seeds, and its 95% interval.
@@ -47,7 +48,7 @@ class Comparison:
         found = [
             (arm, score, *interval(self._paired(arm, baseline, score)))
             for arm in arms
-            for score in LABELS
+            for score in SCORES
             if arm != baseline and score in self.rows and not hasattr(Config, score)
         ]
         return pd.DataFrame(found, columns=["arm", "score", "mean", "low", "high"]).set_index(
@@ -63,17 +64,15 @@ class Comparison:
         return bool((tested.nunique() <= 1).all())
 
     def plot(self) -> Figure:
-        """A dot for each run, and a tick at each arm's mean. Crosses are SC with shuffled labels."""
+        """A dot for each run, and a tick at each arm's mean. Crosses are scores with shuffled labels."""
         with matplotlib.rc_context(plots.STYLE | {"text.parse_math": False}):
             figure = Figure(figsize=(7, 1.1 + 0.3 * self.rows.arm.nunique()))
-            for axis, score in zip(figure.subplots(1, len(PLOTTED), sharey=True), PLOTTED, strict=True):
+            plotted = [score for score in PLOTTED if score in self.rows]
+            for axis, score in zip(figure.subplots(1, len(plotted), sharey=True), plotted, strict=True):
                 seeds_by_arm(axis, self.rows, score)
-            labels = [
-                "a run",
-                "mean",
-                "with shuffled labels",
-                *["collapsed"] * _collapsed(self.rows).any().item(),
-            ]
+            labels = ["a run", "mean", "with shuffled labels"]
+            if _collapsed(self.rows).any():
+                labels.append("collapsed")
             figure.legend(figure.axes[0].lines[: len(labels)], labels, loc="outside upper center", ncols=4)
         return figure
 
@@ -82,35 +81,31 @@ class Comparison:
             self.plot().savefig(file, format="png", dpi=150, metadata={"Software": "bayesncl"})
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        def spread(values: pd.Series, runs: int) -> str:
-            text = mean_and_spread(values, LABELS[str(values.name)].places).replace("\n", " ")
-            return text + f" ({values.count()})" * bool(0 < values.count() < runs)
-
-        def ends(arm: str, score: str) -> str:
-            values = interval(found := self._paired(arm, self.baseline, score))
-            mean, low, high = (f"{value:+z.{LABELS[score].places}f}" for value in values)
-            fewer = f" ({len(found)})" * (len(found) < len(self._paired(arm, self.baseline, "density")))
-            return mean + f" [{low}, {high}]" * math.isfinite(values[1]) + fewer if len(found) else "–"
-
-        means, paired, scores = {}, {}, [score for score in SCORES if score in self.rows]
-        for arm, rows in self.rows.groupby("arm", sort=False):
-            sound = rows[~_collapsed(rows)]
-            runs = f"{len(sound)}" + f" of {len(rows)}" * (len(sound) < len(rows))
-            means[arm] = {"runs": runs, **{LABELS[s].heading: spread(sound[s], len(sound)) for s in scores}}
-            if arm != self.baseline:
-                paired[arm] = {"pairs": str(len(self._paired(str(arm), self.baseline, "density")))}
-                paired[arm] |= {LABELS[s].heading: ends(str(arm), s) for s in scores if s != "density"}
-        several = self.rows.seed.nunique() > 1
-        titles = (
-            "Mean ± standard deviation over the runs" if several else "One seed",
-            f"Minus {self.baseline}, seed by seed"
-            + (" [95% interval]" if several else "; one seed gives no interval"),
-        )
-        return {
-            title: pd.DataFrame(table).T
-            for title, table in zip(titles, (means, paired), strict=True)
-            if table
-        }
+        """Each has a column for each arm, and a row for each score."""
+        shown = {name: score for name, score in SCORES.items() if score.compared and name in self.rows}
+        arms = {str(arm): rows for arm, rows in self.rows.groupby("arm", sort=False)}
+        floor = {} if self.floor is None else {FLOOR: self.floor}
+        means = {}
+        for arm, rows in (arms | {name: rows for name, rows in floor.items() if name not in arms}).items():
+            sound = rows[~_collapsed(rows)].reindex(columns=list(shown))
+            means[arm] = {
+                "runs": str(len(rows)) if len(sound) == len(rows) else f"{len(sound)} of {len(rows)}"
+            }
+            means[arm] |= {score.heading: _spread(sound[name], score.places) for name, score in shown.items()}
+        paired = {}
+        for arm in (arm for arm in arms if arm != self.baseline):
+            pairs = len(self._paired(arm, self.baseline, "density"))
+            paired[arm] = {"pairs": str(pairs)}
+            for name, score in shown.items():
+                paired[arm][score.heading] = _ends(
+                    self._paired(arm, self.baseline, name), score.places, pairs
+                )
+        minus = f"Minus {self.baseline}, seed by seed"
+        if self.rows.seed.nunique() > 1:
+            tables = {"Mean ± standard deviation over the runs": means, f"{minus} [95% interval]": paired}
+        else:
+            tables = {"One seed": means, f"{minus}; one seed gives no interval": paired}
+        return {heading: pd.DataFrame(table) for heading, table in tables.items() if table}
 
     def _notes(self) -> list[str]:
         notes = [
@@ -123,18 +118,25 @@ class Comparison:
             for arm in self.rows.arm.unique()
             if not self._same_images(arm, self.baseline)
         ]
-        partly = any(re.search(r"\(\d+\)", table.to_string(index=False)) for table in self._tables().values())
-        return [*notes, KEY + " In brackets is the number of runs, where some have no such score." * partly]
+        if self.density is not None:
+            notes.append(f"Each run's smallest entries were dropped, down to a density of {self.density:g}.")
+            sparser = self.rows.arm[self.rows.density < 0.95 * self.density].unique()
+            notes += [f"{arm} is sparser than that, so it is not held at that density." for arm in sparser]
+        if any(re.search(r"\(\d+\)", table.to_string(header=False)) for table in self._tables().values()):
+            notes.append("In brackets is the number of runs, where some have no such score.")
+        return [*notes, KEY]
 
     def __repr__(self) -> str:
-        tables = (f"{title}:\n{table.to_string(line_width=120)}" for title, table in self._tables().items())
+        tables = (
+            f"{heading}:\n{table.to_string(line_width=120)}" for heading, table in self._tables().items()
+        )
         return "\n\n".join([*tables, *self._notes()])
 
     def _repr_html_(self) -> str:
         self.plot().savefig(drawing := io.BytesIO(), format="png", dpi=150)
         tables = (
-            f"<p>{html.escape(title)}:</p>" + table.to_html(border=0) + "<br>"
-            for title, table in self._tables().items()
+            f"<p>{html.escape(heading)}:</p>" + table.to_html(border=0) + "<br>"
+            for heading, table in self._tables().items()
         )
         looks = 'alt="A dot for each run, by arm" style="width: 48em; max-width: 100%"'
         picture = f'<img src="{data_url(drawing.getvalue())}" {looks}>'
@@ -147,8 +149,21 @@ def _collapsed(rows: pd.DataFrame) -> pd.Series:
     return rows.get("collapsed", pd.Series(0, rows.index)) == 1
 
 
+def _spread(values: pd.Series, places: int) -> str:
+    text = mean_and_spread(values, places).replace("\n", " ")
+    return f"{text} ({values.count()})" if 0 < values.count() < len(values) else text
+
+
+def _ends(differences: pd.Series, places: int, pairs: int) -> str:
+    if differences.empty:
+        return "–"
+    mean, low, high = (f"{value:+z.{places}f}" for value in interval(differences))
+    text = f"{mean} [{low}, {high}]" if len(differences) > 1 else mean
+    return f"{text} ({len(differences)})" if len(differences) < pairs else text
+
+
 def seeds_by_arm(axis: Axes, rows: pd.DataFrame, column: str) -> None:
-    """A line of dots for each arm, with a tick at their mean. SC gets its shuffled level as crosses."""
+    """A line of dots for each arm, with a tick at their mean. Crosses mark a chance level."""
     arms = dict(list(rows.groupby("arm", sort=False)))
     for place, (arm, group) in enumerate(arms.items()):
         heights = place + 0.16 * (np.arange(len(group)) - (len(group) - 1) / 2)
@@ -156,15 +171,15 @@ def seeds_by_arm(axis: Axes, rows: pd.DataFrame, column: str) -> None:
         colour = plots.arm_colour(str(arm), group.method.iloc[0])
         axis.plot(values[~broken], heights[~broken], "o", color=colour, markersize=4)
         axis.plot(values[~broken].mean(), place, "|", color="black", markersize=13)
-        if column == "consistency":
-            axis.plot(group.consistency_shuffled, heights, "x", color=plots.GREY, markersize=4)
+        if column in ("consistency", "detection") and f"{column}_shuffled" in group:
+            axis.plot(group[f"{column}_shuffled"], heights, "x", color=plots.GREY, markersize=4)
         axis.plot(
             values[broken].fillna(0), heights[broken], "v", color="black", fillstyle="none", markersize=6
         )
     axis.set(
         yticks=range(len(arms)),
         yticklabels=list(arms),
-        xlabel=LABELS[column].axis if column in LABELS else column,
+        xlabel=SCORES[column].axis if column in SCORES else column,
     )
     axis.set_ylim(max(len(arms), 1) - 0.5, -0.5)
     axis.grid(axis="y", alpha=0.25)

@@ -24,7 +24,7 @@ from ..model import Encoder
 from ..runs.encoding import head_stages, on_device, split_features
 from ..runs.evaluation import evaluate
 from ..runs.folder import Run, method_name, opened
-from ..scoring.names import LABELS
+from ..scoring.table import SCORES
 from ..system import UserError, hardware, outputs
 from ..system.files import write_atomically
 from .explanation import THUMBNAIL, evidence, overlay, rendered, thumbnail
@@ -36,7 +36,7 @@ Row = dict[str, Any]
 CURVES = {
     "loss": "loss",
     "kl": "KL term",
-    **{name: LABELS[name].name for name in ("gates_open", "passed", "density")},
+    **{name: SCORES[name].name for name in ("gates_open", "passed", "density")},
 }
 
 

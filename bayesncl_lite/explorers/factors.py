@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..gates import straight_through
-from ..losses import bernoulli_kl, partner_loss, unit
+from ..losses import bernoulli_kl, info_nce, unit
 from ..system import UserError
 
 # The share of pictures that contain each thing, commonest first.
@@ -55,7 +55,7 @@ def similarity(first: Tensor, second: Tensor, mask: Tensor) -> Tensor:
 
 def contrast(g: Tensor, temperature: float = TEMPERATURE, renormalise: bool = True) -> Tensor:
     """InfoNCE of gated rows [2N, K]. Without `renormalise` it compares them at the length the gate left."""
-    return partner_loss(unit(g) if renormalise else g, temperature)
+    return info_nce(g[: len(g) // 2], g[len(g) // 2 :], temperature, renormalise)
 
 
 def loss(mask: Tensor, renormalise: bool = True) -> Tensor:

@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .. import gates
 from ..config import MATCHING_OBJECTIVES, PARTS, PRETRAINED, Config, kind_of
-from ..gates import GATES, Encoding
-from ..system import UserError
-from . import backbones, objectives, pretrained
+from ..gates import Encoding
+from ..head import SETTINGS, GatedHead, Head
+from ..system import UserError, described
+from . import backbones, heads, objectives, pretrained
 
 # Each gives a module from float images [N, 3, H, W] in [0, 1] to features [N, D], and D.
 BACKBONES: dict[str, Callable[[Config], tuple[nn.Module, int]]] = {
@@ -57,62 +59,67 @@ def register(kind: str, name: str, function: Callable, *, frozen: bool = False) 
         PARTS[kind].append(name)
     if kind == "backbone":
         (PRETRAINED.add if frozen else PRETRAINED.discard)(name)
+    if kind == "gate":
+        gates.registered[name] = lambda logits, alpha, training: _shaped(
+            function(logits, training), logits.shape, f"the gate {name!r}"
+        )
     _registered[kind, name] = function
 
 
 def own(config: Config) -> dict[str, str]:
     """The names of the registered parts that `config` uses, by kind."""
-    return {kind: name for kind in PARTS if (kind, name := getattr(config, kind)) in _registered}
+    return {kind: getattr(config, kind) for kind in PARTS if (kind, getattr(config, kind)) in _registered}
 
 
-def find(kind: str, name: str) -> Callable:
-    """The code of a gate, a head or a backbone, in the form that the built-in ones have."""
-    if (function := _registered.get((kind, name))) is None:
-        return GATES[name] if kind == "gate" else BACKBONES[kind_of(name)]
-    label = f"the {kind} {name!r}"
-    if kind == "gate":
-        return lambda logits, alpha, training: _shaped(function(logits, training), logits.shape, label)
-    if kind == "head":
-        return lambda config, width: _own_copy(function(config, width), label)
-    return lambda config: (
-        net := _own_copy(function(config), label),
-        output_width(net, config.image_size, label),
-    )
+def named(config: Config) -> str:
+    """Those parts, for a message."""
+    return " or ".join(f"the {kind} {name!r}" for kind, name in own(config).items())
 
 
-def objective_module(config: Config) -> nn.Module | None:
-    """A run's own copy of its objective, if that has weights."""
-    function = _registered.get(("objective", config.objective))
-    return copy.deepcopy(function) if isinstance(function, nn.Module) else None
+def backbone_of(config: Config) -> tuple[nn.Module, int]:
+    """A new backbone, and the width of its features."""
+    if "backbone" not in own(config):
+        return BACKBONES[kind_of(config.backbone)](config)
+    label = f"the backbone {config.backbone!r}"
+    module = _own_copy(_registered["backbone", config.backbone](config), label)
+    return module, output_width(module, config.image_size, label)
 
 
-def objective_value(module: nn.Module | None, encoding: Encoding, config: Config) -> Tensor:
-    """The value of any objective but InfoNCE."""
-    if config.objective in MATCHING_OBJECTIVES:
-        return objectives.training_loss(encoding, config)
-    function = _registered["objective", config.objective] if module is None else module
-    loss = _shaped(function(encoding, config), torch.Size(), f"the objective {config.objective!r}")
-    if torch.is_grad_enabled() and not loss.requires_grad:
-        raise UserError(f"the objective {config.objective!r} must return a loss that has a gradient")
-    return loss
-
-
-def head_output(output: Any, rows: int, config: Config) -> tuple[Tensor, dict[str, Tensor]]:
-    """What a head returned, as its features [rows, K] and its extra losses."""
+def head_of(config: Config, width: int) -> Head:
+    """A new head with its objective, for features of this `width`."""
+    if config.fitted:
+        return heads.RIVALS[config.method](width, config)
+    head: Head
     if config.head == "gated":
-        return output, {}
-    label = f"the head {config.head!r}"
-    g, extra = output if type(output) is tuple and len(output) == 2 else (output, {})
-    if not (isinstance(g, Tensor) and g.ndim == 2 and len(g) == rows and isinstance(extra, dict)):
-        wanted = f"features [{rows}, K], or those and a dict of losses"
-        raise UserError(f"{label} must return {wanted}; got {_described(output)}")
-    return g, {
-        str(name): _shaped(loss, torch.Size(), f"for its loss {name!r}, {label}").float()
-        for name, loss in extra.items()
-    }
+        # A frozen backbone cannot shed its features' large mean, which kills the projector's ReLUs.
+        settings = config.replace(standardise=config.standardise and config.frozen)
+        head = GatedHead(width, **{name: getattr(settings, name) for name in SETTINGS})
+    else:
+        module = _own_copy(_registered["head", config.head](config, width), f"the head {config.head!r}")
+        head = heads.RegisteredHead(module, width, config)
+    if head.gate and not config.gate_lr_ratio:
+        head.gate.requires_grad_(False)
+    head.config = config
+    if config.objective in MATCHING_OBJECTIVES:
+        head.objective = objectives.training_loss
+    elif config.objective != "infonce":
+        function = _registered["objective", config.objective]
+        head.objective = copy.deepcopy(function) if isinstance(function, nn.Module) else function
+    return head
 
 
-class OnlyTrained(torch.overrides.TorchFunctionMode):
+def tried(model: nn.Module, head: Head, inputs: Tensor, config: Config) -> Encoding:
+    """One pass through a model with registered parts, which refuses any that could not train."""
+    label = f"the objective {config.objective!r}"
+    with _OnlyTrained(model.parameters(), config):
+        encoding = model(inputs)
+        loss = _shaped(head.contrastive(encoding), torch.Size(), label)
+    if "objective" in own(config) and not loss.requires_grad:
+        raise UserError(f"{label} must return a loss that has a gradient")
+    return encoding
+
+
+class _OnlyTrained(torch.overrides.TorchFunctionMode):
     """Refuses any use of a weight that wants a gradient and is none of `parameters`."""
 
     def __init__(self, parameters: Iterable[Tensor], config: Config) -> None:
@@ -121,10 +128,10 @@ class OnlyTrained(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         for x in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_grad_enabled() else ():
             if isinstance(x, Tensor) and x.is_leaf and x.requires_grad and id(x) not in self.known:
-                named = " or ".join(f"the {kind} {name!r}" for kind, name in own(self.config).items())
                 raise UserError(
-                    f"{named} uses a weight shaped {list(x.shape)} that nothing would train. Keep it in a "
-                    "module that you register as a head or an objective, or fix it with requires_grad_(False)"
+                    f"{named(self.config)} uses a weight shaped {list(x.shape)} that nothing would train. "
+                    "Keep it in a module that you register as a head or an objective, "
+                    "or fix it with requires_grad_(False)"
                 )
         return function(*args, **(kwargs or {}))
 
@@ -139,7 +146,7 @@ def output_width(module: nn.Module, size: int, label: str) -> int:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{label} cannot take images [N, 3, {size}, {size}]: {cause}") from error
     if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != 2:
-        raise UserError(f"{label} must map N images to features [N, D]; for 2 it gave {_described(output)}")
+        raise UserError(f"{label} must map N images to features [N, D]; for 2 it gave {described(output)}")
     return output.shape[1]
 
 
@@ -158,15 +165,11 @@ def _check_signature(kind: str, function: Callable) -> None:
 def _own_copy(module: object, label: str) -> nn.Module:
     """A function may return one module every time, and no run may start from another's weights."""
     if not isinstance(module, nn.Module):
-        raise UserError(f"{label} must return an nn.Module; got {_described(module)}")
+        raise UserError(f"{label} must return an nn.Module; got {described(module)}")
     return copy.deepcopy(module)
 
 
 def _shaped(value: object, shape: torch.Size, label: str) -> Tensor:
     if not isinstance(value, Tensor) or value.shape != shape:
-        raise UserError(f"{label} must return a tensor shaped {list(shape)}; got {_described(value)}")
+        raise UserError(f"{label} must return a tensor shaped {list(shape)}; got {described(value)}")
     return value
-
-
-def _described(value: object) -> str:
-    return str(list(value.shape)) if isinstance(value, Tensor) else type(value).__name__

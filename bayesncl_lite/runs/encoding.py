@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from ..data import Split, disk_arrays, views
-from ..data.pairs import Pairs, StoredPairs
-from ..gates import Encoding
+from ..data.neighbours import nearest_others
+from ..data.pairs import NeighbourPairs, Pairs, StoredPairs
+from ..gates import STAGES, Encoding
 from ..model import Encoder
 from ..parts import registry
 from ..parts.backbones import pixel_norm
 from ..system import UserError, hardware, progress_bar, source
-from ..system.files import leftovers, replacing, write_atomically
 
 BATCH_PIXELS = 2**18
 
@@ -46,7 +46,7 @@ def plain_views(model: Encoder, images: Tensor) -> Tensor:
     """uint8 [N, H, H, 3] -> the central float [N, 3, S, S]. A pretrained backbone enlarges small images."""
     size = model.config.image_size
     if model.config.stored:
-        if images.is_floating_point() and images.shape[1:] == (model.width,):
+        if images.is_floating_point() and images.shape[1:] == (model.head.width,):
             return images.float()
         raise UserError("the run was trained on stored views, so it takes features [N, D] and no images")
     if images.ndim != 4 or images.shape[3] != 3 or images.dtype != torch.uint8:
@@ -66,7 +66,7 @@ def head_stages(model: Encoder, h: Tensor, stages: tuple[str, ...]) -> list[Tens
     """The named stages of an `Encoding` for backbone features [N, D]. Fewer stages take less memory."""
 
     def chosen(batch: Tensor) -> list[Tensor]:
-        encoding = model.heads(batch)
+        encoding = model.head(batch)
         return [getattr(encoding, stage) for stage in stages]
 
     return _collect(model, h, chosen)
@@ -79,7 +79,7 @@ def encode(model: Encoder, images: Tensor) -> Encoding:
 
 def encode_features(model: Encoder, h: Tensor) -> Encoding:
     """The same for the backbone's features [N, D]."""
-    return Encoding(*head_stages(model, h, Encoding._fields))
+    return Encoding(*head_stages(model, h, STAGES))  # type: ignore[arg-type]
 
 
 def stages_by_batch_statistics(model: Encoder, images: Tensor, stages: tuple[str, ...]) -> list[Tensor]:
@@ -88,7 +88,7 @@ def stages_by_batch_statistics(model: Encoder, images: Tensor, stages: tuple[str
     for module in model.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.running_mean = module.running_var = None
-    device, count = next(model.parameters()).device, max(1, len(images) // model.config.batch_size)
+    device, count = model.device, max(1, len(images) // model.config.batch_size)
     with torch.no_grad():
         batches = (batch.to(device) for batch in images.tensor_split(count))
         encodings = (model(plain_views(model, batch)) for batch in batches)
@@ -99,7 +99,7 @@ def stages_by_batch_statistics(model: Encoder, images: Tensor, stages: tuple[str
 def _collect(model: Encoder, rows: Tensor, compute: Callable[[Tensor], list[Tensor]]) -> list[Tensor]:
     # Filled in place: small results kept between a batch's large buffers would fragment the heap.
     outputs: list[Tensor] = []
-    device, size = next(model.parameters()).device, max(16, BATCH_PIXELS // model.config.image_size**2)
+    device, size = model.device, max(16, BATCH_PIXELS // model.config.image_size**2)
     with evaluating(model):
         for start in range(0, len(rows), size):
             found = compute(rows[start : start + size].to(device))
@@ -123,18 +123,23 @@ def split_features(model: Encoder, split: Split, rows: Tensor | None = None, pro
 
 def training_pairs(model: Encoder, split: Split, progress: bool = True) -> Pairs:
     """New views of the images or, for a frozen backbone, its features of stored ones."""
-    config, device = model.config, next(model.parameters()).device
-    if config.frozen:
-        stored = view_features(model, split, progress)
+    config, device = model.config, model.device
+    if not config.frozen:
+        return Pairs(split.images, config, device)
+    stored = view_features(model, split, progress)
+    if not config.neighbours:
         return StoredPairs(stored, config, device)
-    return Pairs(split.images, config, device)
+    h = split_features(model, split, progress=progress)
+    return NeighbourPairs(stored, nearest_others(h.to(device), config, progress), config, device)
 
 
 def view_features(model: Encoder, split: Split, progress: bool = True) -> Tensor:
     """[N, cached_views, D]. The views do not depend on the run's seed."""
     if split.views is not None:
         return split.views
-    config, device = model.config, next(model.parameters()).device
+    config, device = model.config, model.device
+    if config.cached_views == 1:
+        return split_features(model, split, progress=progress)[:, None]
     dtype = hardware.choose_precision(config.precision, device)
     side = split.images.shape[1]
     if ":" in config.backbone and config.image_size < 64:
@@ -164,7 +169,7 @@ def _cached(
     progress: bool,
     dtype: torch.dtype = torch.float32,
 ) -> Tensor:
-    config, device, shape = model.config, next(model.parameters()).device, (len(split), count, model.width)
+    config, device, shape = model.config, model.device, (len(split), count, model.head.width)
 
     def batches() -> Iterator[Tensor]:
         with (
@@ -188,22 +193,4 @@ def _cached(
         weights.update(tensor.cpu().numpy().tobytes())
     network = (config.backbone, pixel_norm(config), weights.hexdigest(), code)
     key = disk_arrays.digest(network, split.digest(), config.image_size, count, recipe, str(dtype))
-    folder = disk_arrays.cache_folder("features", key)
-    path, checksum = folder / "features.f32", folder / "features.sha256"
-
-    def is_sound() -> bool:
-        return (
-            path.exists()
-            and checksum.exists()
-            and checksum.read_bytes() == disk_arrays.contents(path).encode()
-        )
-
-    if not is_sound():
-        with disk_arrays.filling(folder, 4 * int(np.prod(shape))):
-            if not is_sound():
-                for leftover in leftovers(folder, [path.name]):
-                    leftover.unlink()
-                with replacing(path) as file:
-                    file.writelines(h.numpy().tobytes() for h in batches())
-                write_atomically(checksum, disk_arrays.contents(path))
-    return disk_arrays.open_mapped(path, shape, np.float32)
+    return disk_arrays.cached_array("features", key, shape, np.float32, batches)

@@ -11,20 +11,19 @@ import torch
 from torch import Tensor, nn
 
 from ..config import BUILT_IN, Config
-from ..data import Dataset, ReadingRules, load_data, splitting, views
-from ..gates import Encoding
-from ..losses import unit
-from ..metrics import ACTIVE, interpretability, share_passed
+from ..data import Dataset, ReadingRules, load_data, views
+from ..head import GatedHead, Head
 from ..model import Encoder
 from ..parts.registry import output_width
-from ..scoring import class_scores, retrieval_scores
-from ..scoring.accuracy import knn_accuracy, linear_probe
-from ..scoring.dynamics import has_collapsed
-from ..scoring.names import LABELS, Scores
+from ..scoring.collapse import features_collapsed
+from ..scoring.controls import check_density, thinned
+from ..scoring.subject import Labelled, Task
+from ..scoring.table import Scores, scores_from
 from ..system import UserError, hardware
 from .encoding import evaluating, head_stages, on_device, split_features, stages_by_batch_statistics
-from .folder import Run, opened
-from .training import configured, resolved, warn_if_collapsed
+from .folder import Run, opened, without_seen
+from .settings import configured, resolved
+from .training import warn_of_collapse
 
 SETTINGS = (
     "data",
@@ -38,26 +37,14 @@ SETTINGS = (
 )
 
 
-class _Foreign(Encoder):
-    """Any module, with its output standing for every stage."""
-
-    def __init__(self, module: nn.Module, config: Config) -> None:
-        nn.Module.__init__(self)
-        self.config, self.backbone = config, module
-        self.width = output_width(module, config.image_size, "the module")
-        self.marker = nn.Parameter(torch.empty(0))  # tells the device, even if the module has no weights
-
-    def heads(self, h: Tensor) -> Encoding:
-        return Encoding(h, h, unit(h), torch.ones_like(h), torch.ones_like(h), unit(h))
-
-
-@hardware.with_gradients()
+@hardware.isolated()
 @hardware.within_memory("train_size or test_size")
 def evaluate(
     run: Run | str | Path | nn.Module,
     device: str = "auto",
     *,
     batch_statistics: bool = False,
+    density: float | None = None,
     **settings: Any,
 ) -> Scores:
     """Score a run, a run folder or a module on a test split. The model is left as it was.
@@ -66,26 +53,30 @@ def evaluate(
     it. A run is scored on its own data unless `data` is given. The other `settings` are `classes`, `labels`,
     `train_size`, `test_size`, `holdout`, `sky_prevalence`, `probe_epochs` and, for a module, `image_size`.
     With `batch_statistics`, the features g come from batch norm in training mode, as in the authors' script.
+    `density` first drops the smallest entries of g, until that share of all entries is left.
     """
     if not isinstance(device, str | torch.device):
         raise UserError(f"the second argument is the device; got {type(device).__name__}. Give data as data=")
     place = hardware.choose_device(device)
+    check_density(density)
     foreign = isinstance(run, nn.Module) and not isinstance(run, Encoder)
-    if unknown := settings.keys() - {*SETTINGS, *["image_size"] * foreign}:
+    allowed = {*SETTINGS, "image_size"} if foreign else {*SETTINGS}
+    if unknown := settings.keys() - allowed:
         raise UserError(f"evaluate takes the settings {', '.join(SETTINGS)}; got {min(unknown)}")
+    collapsed = None
     if isinstance(run, nn.Module):
         if "data" not in settings:
             raise UserError("a module needs data to be scored on, as in evaluate(module, data='cifar10')")
-        (model, data), collapsed = _with_data(run, settings, ReadingRules()), None
+        model, data = _with_data(run, settings, ReadingRules())
     else:
-        (run := opened(run)).warn_if_unfinished()
-        (model, data), collapsed = _of_run(run, settings), warn_if_collapsed(run)
+        run = opened(run)
+        run.warn_if_unfinished()
+        model, data = _of_run(run, settings)
+        collapsed = run.collapsed
+        if collapsed:
+            warn_of_collapse(run)
     with hardware.seeded(place, 0):  # a user's gate may be random at test time too
-        scores = _scores(on_device(model, place), data, place, batch_statistics)
-    scores["collapsed"] = int(scores["collapsed"] if collapsed is None else collapsed)
-    gateless = foreign or model.config.head != "gated"
-    omitted = ("gates_open", "passed", "consistency_gate_off") if gateless else ()
-    return Scores({name: scores[name] for name in LABELS if name in scores and name not in omitted})
+        return _scores(on_device(model, place), data, batch_statistics, density, collapsed)
 
 
 def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
@@ -99,7 +90,8 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
         warnings.warn(f"{config.data} has changed since training, {doubt}", stacklevel=3)
     changed = {name: value for name, value in settings.items() if other or value != getattr(config, name)}
     sizes = {split: changed.get(f"{split}_size") for split in ("train", "test")}
-    if changed.keys() <= {"probe_epochs", *["train_size", "test_size"] * bool(run.memory)}:
+    on_the_same_images = {"probe_epochs", "train_size", "test_size"} if run.memory else {"probe_epochs"}
+    if changed.keys() <= on_the_same_images:
         data, model = run.data, copy.copy(run.model)
         model.config = config.replace(**changed)
         own = {name: getattr(config, f"{name}_size") for name in sizes}
@@ -108,8 +100,7 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
             return model, dataclasses.replace(data, **cut)
     reading = dataclasses.replace(run.reading, book_order=run.reading.book_order or other)
     model, data = _with_data(run.model, settings, reading)
-    trained = [image for _, image in (run.memory or {}).get("train", ())]
-    return model, dataclasses.replace(data, test=splitting.unseen(data.test, trained, model.config.data))
+    return model, without_seen(data, run.images_seen, model.config)
 
 
 def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRules) -> tuple[Encoder, Dataset]:
@@ -123,55 +114,62 @@ def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRule
     if found.stored != config.stored:
         raise UserError(f"the model takes {'images' if found.stored else 'stored views'}; the data has none")
     if found.stored and found.backbone != config.backbone:
-        raise UserError(f"the model takes stored views of width {model.width}; the data's differ")
+        raise UserError(f"the model takes {config.backbone} views; the data has {found.backbone}")
     config = config.replace(labels=found.labels)
     if not isinstance(model, Encoder):
-        return _Foreign(model, config), load_data(config, reading)
+        model = Encoder(model, Head(output_width(model, config.image_size, "the module")), config)
     model.config = config
     return model, load_data(config, reading)
 
 
-def _scores(model: Encoder, data: Dataset, place: torch.device, batch_statistics: bool) -> dict[str, float]:
-    config, train, test = model.config, data.train, data.test
-    h = split_features(model, test)
+def _scores(
+    model: Encoder, data: Dataset, batch_statistics: bool, density: float | None, collapsed: bool | None
+) -> Scores:
+    h, test = split_features(model, data.test), data.test
     if batch_statistics:
         z, mask, g = stages_by_batch_statistics(
-            model, h if config.stored else test.images, ("z", "mask", "g")
+            model, h if model.config.stored else test.images, ("z", "mask", "g")
         )
     else:
         z, mask, g = head_stages(model, h, ("z", "mask", "g"))
-    scores = {
-        "active_ratio": (g != 0).any(dim=0).float().mean().item(),
-        "density": (g.abs() > ACTIVE).float().mean().item(),
-        "gates_open": (mask > 0.5).float().mean().item(),
-        "passed": share_passed(z, mask).item(),
-        "collapsed": has_collapsed(int((g.abs() > ACTIVE).any(dim=0).sum()), g.shape[1]),
-        "test_images": len(test),
-    }
-    if train.labels is None or test.labels is None:
+    at_hand: dict[str, Any] = {"collapsed": features_collapsed(g) if collapsed is None else collapsed}
+    at_hand["g"] = g if density is None else thinned(g, density)
+    if isinstance(model.head, GatedHead):
+        at_hand |= {"z": z, "mask": mask}
+    if data.train.labels is None or test.labels is None:
         warnings.warn(
-            "there are no labels: consistency, entropies, retrieval, kNN and probe need them", stacklevel=2
+            "there are no labels: detection, consistency, entropies, retrieval, kNN and probe need them",
+            stacklevel=2,
         )
-        return scores
+        return scores_from(**at_hand)
+    classes = Labelled(at_hand["g"], test.labels, model.device)
+    at_hand |= {"classes": classes, "retrieval": classes, **_tasks(model, data, h, g)}
+    return scores_from(**at_hand)
 
-    scores |= class_scores(g, test.labels) | retrieval_scores(g.to(place), test.labels.to(place))
-    scores["consistency_gate_off"] = interpretability(z, test.labels).consistency
 
-    train = train.where(train.labels >= 0)
+def _tasks(model: Encoder, data: Dataset, h: Tensor, g: Tensor) -> dict[str, Task]:
+    """What the probes are to learn from the labelled training images. h and g are of the test images."""
+    assert data.train.labels is not None and data.test.labels is not None
+    config, place, train, test = (
+        model.config,
+        model.device,
+        data.train.where(data.train.labels >= 0),
+        data.test,
+    )
     if not len(train):
-        return scores
+        return {}
     train_h, epochs = split_features(model, train), config.probe_epochs
-    by_class = [tensor.to(place) for tensor in (train_h, train.labels, h, test.labels)]  # type: ignore[union-attr]
-    scores["knn_top1"] = knn_accuracy(*by_class)  # type: ignore[arg-type]
+    seen, unseen = train.labels.to(place), test.labels.to(place)  # type: ignore[union-attr]
     # Fresh crops would run a frozen backbone once an epoch, which is what its cache is there to avoid.
-    crops = config.probe_views and not config.frozen
-    fresh = _cropped_features(model, train.images, place) if crops else None
-    scores["linear_top1"], scores["linear_top5"] = linear_probe(*by_class, epochs, fresh)  # type: ignore[arg-type,call-arg]
+    fresh = (
+        _cropped_features(model, train.images, place) if config.probe_views and not config.frozen else None
+    )
+    tasks = {"from_h": Task(train_h.to(place), seen, h.to(place), unseen, epochs, fresh)}
     if train.backgrounds is not None and test.backgrounds is not None:
         (train_g,) = head_stages(model, train_h, ("g",))
-        for name, seen, unseen in (("background_top1", train_h, h), ("background_gated_top1", train_g, g)):
-            scores[name] = linear_probe(seen, train.backgrounds, unseen, test.backgrounds, epochs)[0]
-    return scores
+        tasks["background_from_h"] = Task(train_h, train.backgrounds, h, test.backgrounds, epochs)
+        tasks["background_from_g"] = Task(train_g, train.backgrounds, g, test.backgrounds, epochs)
+    return tasks
 
 
 def _cropped_features(model: Encoder, images: Tensor, device: torch.device) -> Callable[[Tensor], Tensor]:

@@ -8,35 +8,35 @@ dynamics.safetensors     AF, GV and SC of each dimension, as "<epoch>.<name>"
 checkpoint.safetensors   the last three and the optimiser, in one file; only while unfinished
 """
 
-import base64
-import copy
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import json
 import math
+import os
 import warnings
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from ..config import BUILT_IN, FORMAT_1, PARTS, Config
-from ..data import Dataset, ReadingRules, load_data
-from ..data.splitting import SplitRecord
+from ..data import Dataset, ReadingRules, balanced_order, load_data
+from ..data.splitting import SplitRecord, unseen
 from ..gates import Encoding
 from ..model import Encoder
 from ..parts import registry
 from ..parts.pretrained import without_download
-from ..scoring.dynamics import correlations, has_collapsed
+from ..scoring.collapse import features_collapsed, loss_collapsed
+from ..scoring.dynamics import correlations
 from ..system import UserError, hardware
-from ..system.files import write_atomically
-from ..system.formats import read_own_csv, read_tensors, write_tensors
+from ..system.formats import inert, read_own_csv, read_tensors
 from ..system.locations import MODELS
-from .encoding import encode, encode_features, evaluating, split_features
+from . import probe
+from .encoding import encode, encode_features, head_stages, split_features
 
 FORMAT_VERSION = 1
 MANIFEST, IMAGES, HISTORY, LOCK = "run.json", "images.json", "history.csv", ".lock"
@@ -45,14 +45,16 @@ HISTORY_COLUMNS = ["epoch", "loss", "contrastive", "kl", "gates_open", "density"
 SAVED = (HISTORY, CHECKPOINT, WEIGHTS, DYNAMICS)
 FILES = (MANIFEST, IMAGES, *SAVED)
 PLACES = ("data", "classes", "labels", "class_names")  # the settings that name a user's files
-PROBE_ROWS, PROBE_FLIPS = 32, 2  # rounding may flip a gate that sits at its threshold
-CPU = torch.device("cpu")
+SEEN_BY_BACKBONE = "seen_by_backbone"  # in IMAGES: hashes of what a frozen run was trained on
+COLLAPSE_IMAGES = 2_000  # enough to judge a collapse by
 
 
 class Run:
     """A run folder, opened for reading."""
 
     def __init__(self, folder: str | Path, **places: str | Path | None) -> None:
+        if not isinstance(folder, str | os.PathLike):
+            raise UserError(f"need a run or the path of its folder; got {type(folder).__name__}")
         self.folder = run_folder(folder)
         path = self.folder / MANIFEST
         if not path.is_file():
@@ -69,7 +71,8 @@ class Run:
         if unknown := places.keys() - {*PLACES}:
             raise UserError(f"only {', '.join(PLACES)} can be given anew; got {min(unknown)}")
         for kind in self.manifest.get("parts", {}).keys() & PARTS.keys():
-            if (name := settings.get(kind)) not in PARTS[kind]:
+            name = settings.get(kind)
+            if name not in PARTS[kind]:
                 raise UserError(
                     f"{self.folder} was trained with its own {kind} {name!r}; "
                     f"first call bayesncl_lite.register({kind!r}, {name!r}, ...) in Python"
@@ -88,7 +91,8 @@ class Run:
         path = self.folder / HISTORY
         if not path.exists():
             return pd.DataFrame({"epoch": []})
-        return read_own_csv(path, HISTORY_COLUMNS if self.config.epochs else ["epoch"], [])
+        rows = read_own_csv(path, HISTORY_COLUMNS if self.config.epochs else ["epoch"], [])
+        return rows.rename(columns=lambda name: name[1:] if inert(name[1:]) == name else name)
 
     @property
     def finished(self) -> bool:
@@ -101,50 +105,65 @@ class Run:
                 f"{self.folder} has {len(self.history)} of its {self.config.epochs} epochs", stacklevel=3
             )
 
-    @property
+    @functools.cached_property
+    @hardware.isolated()
     def collapsed(self) -> bool:
-        """Whether hardly a dimension is still active, or the loss has gone back towards its chance level."""
-        if not (self.config.epochs and (snapshots := self.dynamics)):
+        """Whether the test images' features say next to nothing, or the loss has gone back towards chance.
+
+        Where the run's images cannot be read, only the loss is judged.
+        """
+        config = self.config
+        if not (config.epochs or "imported" in self.manifest):
             return False
-        used, config = snapshots[max(snapshots)]["af"] > 0, self.config
-        chance = math.log(2 * min(config.batch_size, self.manifest.get("train_images", math.inf)) - 1)
-        losses = self.history.contrastive.tolist() if config.objective == "infonce" else []
-        return has_collapsed(int(used.sum()), len(used), losses, chance)
+        if config.epochs and config.objective == "infonce" and not config.fitted:
+            batch = min(config.batch_size, self.manifest.get("train_images", math.inf))
+            if loss_collapsed(self.history.contrastive.tolist(), math.log(2 * batch - 1)):
+                return True
+        try:
+            test = self.data.test
+        except UserError:
+            return False
+        rows = balanced_order(test.labels, len(test))[:COLLAPSE_IMAGES]
+        with hardware.seeded(hardware.CPU, 0):
+            (g,) = head_stages(self.model, split_features(self.model, test, rows), ("g",))
+        return features_collapsed(g)
 
     def weights_digest(self) -> str:
         """Changes when the weights do."""
         return hashlib.sha256((self.folder / WEIGHTS).read_bytes()).hexdigest()[:16]
 
     @functools.cached_property
-    @hardware.with_gradients()
+    @hardware.isolated()
     def model(self) -> Encoder:
         """The encoder on the CPU in evaluation mode: an ordinary `nn.Module`."""
         weights, metadata = read_tensors(self.folder / WEIGHTS)
         if damaged := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
             raise UserError(f"{self.folder / WEIGHTS} is damaged: {damaged[0]} holds NaN or infinity")
-        with hardware.seeded(CPU, 0), without_download():
-            model = Encoder(self.config)
+        with hardware.seeded(hardware.CPU, 0), without_download():
+            model = Encoder.of(self.config)
         try:
-            model.load_state_dict(weights)
+            model.load_weights(weights)
         except RuntimeError:
             raise UserError(f"{self.folder / WEIGHTS} does not fit the model in {MANIFEST}") from None
         model = model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        if "probe" in metadata and not _answers_as_before(model, metadata["probe"]):
-            code = " or ".join(f"the {kind} {name!r}" for kind, name in registry.own(self.config).items())
+        if "probe" in metadata and not probe.gives_the_same_features(model, metadata["probe"]):
+            code = registry.named(self.config) or "the code"
             raise UserError(
                 f"{self.folder} would not give the features that it gave when it was saved, so "
-                f"{code or 'the code'} has changed or its weights are damaged; restore that, or train afresh"
+                f"{code} has changed or its weights are damaged; restore that, or train afresh"
             )
         return model
 
     @functools.cached_property
+    @hardware.isolated()
     def data(self) -> Dataset:
         """The images that the run was trained and is evaluated on."""
         if self.config.data not in BUILT_IN and not Path(self.config.data).exists():
             raise UserError(
                 f"{self.config.data} is gone; if the images have moved, name the place with --data"
             )
-        return load_data(self.config, self.reading, self.memory)
+        data = load_data(self.config, self.reading, self.memory)
+        return without_seen(data, self.seen_by_backbone, self.config)
 
     @property
     def reading(self) -> ReadingRules:
@@ -155,10 +174,31 @@ class Run:
     @property
     def memory(self) -> SplitRecord | None:
         """For a user's data, the name and the hash of each image under `train` and `test`."""
-        if not (path := self.folder / IMAGES).exists():
-            return None
+        stored = self._images()
+        return {split: stored[split] for split in ("train", "test")} if "train" in stored else None
+
+    @property
+    def seen_by_backbone(self) -> list[str]:
+        """The hashes of the images that the run named by `frozen_from` was trained on."""
+        seen = self._images().get(SEEN_BY_BACKBONE)
+        if (
+            seen is None and self.memory and self.config.frozen_from
+        ):  # a run that does not say: ask its source
+            with contextlib.suppress(UserError, OSError):
+                source = Run(self.config.frozen_from)
+                if source.weights_digest() == self.manifest.get("frozen_weights"):
+                    return source.images_seen
+        return seen or []
+
+    @property
+    def images_seen(self) -> list[str]:
+        """The hashes of a user's images that any of the weights were trained on."""
+        return [image for _, image in self._images().get("train", ())] + self.seen_by_backbone
+
+    def _images(self) -> dict[str, Any]:
+        path = self.folder / IMAGES
         try:
-            return json.loads(path.read_bytes())
+            return json.loads(path.read_bytes()) if path.exists() else {}
         except ValueError as error:
             raise UserError(f"{path} is truncated or damaged: {error}") from None
 
@@ -172,6 +212,7 @@ class Run:
         """In the run's folder; for one of the book's models, in the working directory."""
         return Path(f"{self.folder.name}-{name}") if self.folder.parent == MODELS else self.folder / name
 
+    @hardware.isolated()
     def encode(self, images: Tensor | None = None) -> Encoding:
         """Every stage of the encoder for uint8 images [N, H, W, 3]; by default, for the test split."""
         if images is None:
@@ -203,8 +244,6 @@ def load(folder: str | Path, **places: str | Path | None) -> Run:
 
 def opened(run: Run | str | Path) -> Run:
     """A run, given itself or its folder."""
-    if not isinstance(run, Run | str | Path):
-        raise UserError(f"need a run or the path of its folder; got {type(run).__name__}")
     return run if isinstance(run, Run) else Run(run)
 
 
@@ -224,73 +263,6 @@ def method_name(config: Config) -> str:
     return config.method if config.head == "gated" else config.head
 
 
-@dataclasses.dataclass
-class Checkpoint:
-    """All that training has produced so far. Empty for a run that has not begun."""
-
-    state: dict[str, Tensor] = dataclasses.field(default_factory=dict)
-    dynamics: dict[str, Tensor] = dataclasses.field(default_factory=dict)
-    history: list[dict[str, float]] = dataclasses.field(default_factory=list)
-    scaler: dict[str, Any] = dataclasses.field(default_factory=dict)
-
-    @classmethod
-    def read(cls, folder: Path) -> "Checkpoint":
-        if not (folder / CHECKPOINT).exists():
-            if (folder / WEIGHTS).exists():
-                raise UserError(
-                    f"{folder} has weights but no {CHECKPOINT} to resume from; choose another folder"
-                )
-            return cls()
-        tensors, metadata = read_tensors(folder / CHECKPOINT)
-        return cls(
-            tensors,
-            _under("dynamics.", tensors),
-            json.loads(metadata["history"]),
-            json.loads(metadata["scaler"]),
-        )
-
-    def write(self, folder: Path, finished: bool, probe: dict[str, str] | None = None) -> None:
-        """The checkpoint goes first: after a kill, the other files are written again from it."""
-        tensors = self.state | {f"dynamics.{name}": values for name, values in self.dynamics.items()}
-        metadata = {"history": json.dumps(self.history), "scaler": json.dumps(self.scaler)}
-        write_tensors(folder / CHECKPOINT, tensors, metadata)
-        write_tensors(folder / WEIGHTS, _under("model.", self.state), probe)
-        write_tensors(folder / DYNAMICS, self.dynamics)
-        write_atomically(folder / HISTORY, pd.DataFrame(self.history or {"epoch": []}).to_csv(index=False))
-        if finished:
-            (folder / CHECKPOINT).unlink()
-
-
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
-
-
-def probe_of(model: Encoder, h: Tensor) -> dict[str, str]:
-    """For the weights' metadata: what the model gives for some features [N, D] and for two fixed images."""
-    h = h[:PROBE_ROWS].bfloat16()
-    on_cpu = model if next(model.parameters()).is_cpu else copy.deepcopy(model).cpu()
-    found = {name: x.half() for name, x in _answers(on_cpu, h).items()}
-    return {"probe": base64.b64encode(safetensors.torch.save(found | {"h": h.contiguous()})).decode()}
-
-
-def _answers(model: Encoder, h: Tensor) -> dict[str, Tensor]:
-    size = model.config.image_size
-    with hardware.seeded(CPU, 0), evaluating(model):
-        found = {"g": model.heads(h.float()).g}
-        if not model.config.stored:
-            waves = torch.arange(6.0 * size**2).view(2, 3, size, size) / size
-            features = model.backbone((waves.sin() * (waves / 7).cos() + 1) / 2).float()
-            found["backbone"] = features / features.norm().clamp(min=1e-12)
-            found["length"] = features.norm().log1p()[None] / 10
-    return {name: x.contiguous() for name, x in found.items()}
-
-
-def _answers_as_before(model: Encoder, probe: str) -> bool:
-    then = safetensors.torch.load(base64.b64decode(probe))
-    for name, now in _answers(model, then["h"]).items():
-        if now.shape != then[name].shape:
-            return False
-        moved = ((now - then[name]).abs() > 2e-3).view(len(now), -1).any(dim=1)
-        if moved.sum() > (PROBE_FLIPS * len(now) // PROBE_ROWS if name == "g" else 0):
-            return False
-    return True
+def without_seen(data: Dataset, seen: list[str], config: Config) -> Dataset:
+    """Without the test images whose hashes are among those `seen` in training."""
+    return dataclasses.replace(data, test=unseen(data.test, seen, config.data)) if seen else data

@@ -15,8 +15,9 @@ from ..parts.backbones import pixel_norm
 from ..system import UserError
 from ..system.formats import load_tensors
 from . import claiming
-from .folder import Checkpoint, Run
-from .training import resolved
+from .checkpoint import Checkpoint
+from .folder import Run
+from .settings import resolved
 
 SETTINGS = (
     *("data", "classes", "labels", "class_names", "method", "normalisation", "image_size"),
@@ -31,7 +32,7 @@ def import_checkpoint(path: Path, out: Path, **settings: Any) -> Run:
     weights = _renamed(_state_dict(path))
     config = resolved(_described(weights, settings, path))
     with torch.device("meta"):
-        wanted = {name: tensor.shape for name, tensor in Encoder(config).state_dict().items()}
+        wanted = {name: tensor.shape for name, tensor in Encoder.of(config).weights().items()}
     found = {name: tensor.shape for name, tensor in weights.items()}
     if odd := sorted(name for name in wanted.keys() | found.keys() if wanted.get(name) != found.get(name)):
         raise UserError(
@@ -40,7 +41,8 @@ def import_checkpoint(path: Path, out: Path, **settings: Any) -> Run:
         )
     if damaged := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
         raise UserError(f"{path} is damaged: {damaged[0]} holds NaN or infinity")
-    manifest = claiming.describe(config, data := load_data(config), torch.device("cpu"))
+    data = load_data(config)
+    manifest = claiming.describe(config, data, torch.device("cpu"))
     with path.open("rb") as file:
         manifest["imported"] = {"file": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
     with claiming.claimed(out, config, data, manifest):

@@ -5,11 +5,15 @@ from typing import Any
 
 from ..config import BUILT_IN, Config
 from ..data import Dataset, disk_arrays, load_data
+from ..head import GatedHead
+from ..model import Encoder
+from ..scoring.controls import thinned
+from ..scoring.table import Scores, class_scores
 from ..system import UserError, hardware
-from .encoding import on_device
+from .encoding import head_stages, on_device, split_features
 from .evaluation import evaluate
 from .folder import PLACES, Run
-from .training import resolved
+from .settings import resolved
 
 PROVENANCE = ("commit", "code", "data_fingerprint", "train_images", "hardware", "dtype", "torch")
 
@@ -32,7 +36,7 @@ def fingerprints(data: Dataset) -> dict[str, str]:
     }
 
 
-def row_of(run: Run, device: str = "auto") -> dict[str, Any]:
+def row_of(run: Run, device: str = "auto", density: float | None = None) -> dict[str, Any]:
     """The settings, origin and scores of a finished run. Its model is left on the device."""
     row = run.config.identity()
     row |= {key: Path(row[key]).name for key in (*PLACES, "frozen_from") if key in row}  # no local path
@@ -45,4 +49,16 @@ def row_of(run: Run, device: str = "auto") -> dict[str, Any]:
         row["loss_rise"] = (history.loss - history.loss.cummin()).max()
         row["skipped_steps"] = history.skipped.sum() if "skipped" in history else 0
     run.model = on_device(run.model, hardware.choose_device(device))
-    return row | evaluate(run, device)
+    return row | evaluate(run, device, density=density)
+
+
+def floor_of(run: Run, density: float | None = None) -> Scores:
+    """The scores of an untrained NCL head that reads the same features as the run's head."""
+    config, model, test = run.config, run.model, run.data.test
+    assert test.labels is not None, "only labelled data is compared"
+    with hardware.seeded(hardware.CPU, config.seed):
+        head = GatedHead(model.head.width, config.hidden, config.dimensions, method="ncl")
+    head.standardise = model.head.standardise
+    untrained = Encoder(model.backbone, head, config).to(model.device).eval()
+    (g,) = head_stages(untrained, split_features(model, test), ("g",))
+    return class_scores(g if density is None else thinned(g, density), test.labels, retrieval=True)

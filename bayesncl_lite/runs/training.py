@@ -1,40 +1,39 @@
-"""`train`: resolve the settings, claim a folder, loop over the epochs, and save."""
+"""`train`: claim a folder, loop over the epochs, and save."""
 
 import contextlib
 import copy
 import math
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 from tqdm import tqdm
 
-from ..config import BUILT_IN, FORMAT_1, Config, kind_of
-from ..data import Dataset, ReadingRules, archives, balanced_order, load_data, objects, stored_side
+from ..config import BUILT_IN, OWN_ENCODER, Config
+from ..data import Dataset, ReadingRules, balanced_order, load_data
 from ..data.pairs import Pairs, steps_per_epoch
 from ..metrics import check_table
+from ..model import Encoder
 from ..parts import registry
-from ..parts.backbones import pixel_norm
+from ..parts.heads import FittedHead
 from ..parts.pretrained import without_download
 from ..scoring.dynamics import GradientRecorder, activity, snapshot_epochs
-from ..step import STATISTICS, Learner
+from ..step import Learner
 from ..system import UserError, distributed, hardware, messages, progress_bar
 from ..system.locations import data_folder
-from . import claiming
+from . import claiming, probe
 from .accelerated import Accelerated
-from .encoding import head_stages, plain_views, split_features, training_pairs
-from .folder import PLACES, PROBE_ROWS, WEIGHTS, Checkpoint, Run, method_name, probe_of, run_folder
+from .checkpoint import Checkpoint
+from .encoding import head_stages, plain_views, split_features, training_pairs, view_features
+from .folder import Run, method_name, without_seen
+from .settings import configured, for_data, on_backbone_of, own_encoder, resolved
 
 EpochHook = Callable[[dict[str, float]], object]
-OWN_ENCODER = "cl"  # the value of `frozen_from` that asks for an encoder to be trained first
 SIZES = "batch_size, hidden, dimensions or image_size"
-_SHARED_WITH_ENCODER = (
-    *("data", "classes", "labels", "train_size", "test_size", "holdout", "sky_prevalence", "image_size"),
-    *("backbone", "normalisation", "precision", "compile", "device"),
-)
+STALLED_STEPS = 40  # fp16 may overflow in a dozen steps before it finds its scale
 
 
 def train(
@@ -68,6 +67,7 @@ def train(
     return train_under(data_folder() / "runs", config, folder, progress, fresh, on_epoch)
 
 
+@hardware.isolated()
 def train_under(
     root: Path,
     config: Config,
@@ -78,41 +78,34 @@ def train_under(
 ) -> Run:
     """`train`, with `root` as the place of runs that are given no `folder`."""
     config, named = resolved(config), folder is not None
-    joined = distributed.joined(hardware.choose_device(config.device))
-    with hardware.with_gradients(), hardware.within_memory(SIZES), joined as device:
-        show = progress and distributed.rank() == 0
+    with hardware.within_memory(SIZES), distributed.joined(hardware.choose_device(config.device)) as device:
+        first = distributed.rank() == 0
         folder = folder or _stopped_without_source(root, config)
-        earlier = Run(folder) if folder and claiming.has_saved(folder) else None
-        config, source, frozen_weights = _with_backbone(
-            _as_before(config, earlier), earlier, fresh, root, progress
-        )
-        data = load_data(config, earlier.reading if earlier else ReadingRules())
-        check_table(len(data.classes), config.dimensions)
-        manifest = claiming.describe(config, data, device, frozen_weights)
-        if data.reading.first_rules:
-            del manifest["levels"]
-        folder = folder or claiming.default_folder(root, config, data, manifest)
-        with claiming.claimed(folder, config, data, manifest, fresh, wait=not named):
-            if not (reused := Run(folder).finished):
-                _fit(
-                    folder, config, data, device, source, show, on_epoch if distributed.rank() == 0 else None
-                )
+        earlier = Run(folder) if folder and claiming.has_saved(folder) and not fresh else None
+        config, source, frozen_weights = _with_backbone(config, earlier, root, progress)
+        whole = load_data(config, earlier.reading if earlier else ReadingRules())
+        config, seen = for_data(config, whole), source.images_seen if source else []
+        manifest = claiming.describe(config, whole, device, frozen_weights)
+        folder = folder or claiming.default_folder(root, config, whole, manifest)
+        data = without_seen(whole, seen or (earlier.seen_by_backbone if earlier else []), config)
+        with claiming.claimed(folder, config, whole, manifest, fresh, wait=not named, seen=seen):
+            reused = Run(folder).finished
+            if not reused:
+                fit = _fit_at_once if config.fitted else _fit
+                fit(folder, config, data, device, source, progress and first, on_epoch if first else None)
     run = Run(folder, class_names=config.class_names)
     if not (reused and run.memory):
         run.data = data
-    if reused and manifest["parts"]:
-        _ = run.model  # refuses a part that has changed
-    if reused and show:
+    if reused and progress and first:
         print(f"Reusing the finished run in {folder}", file=messages())
-    warn_if_collapsed(run)
+    if run.collapsed:
+        warn_of_collapse(run)
     return run
 
 
-def warn_if_collapsed(run: Run) -> bool:
-    if collapsed := run.collapsed:
-        advice = "its scores mislead; try another seed or a lower learning_rate"
-        warnings.warn(f"the run in {run.folder} has collapsed, so {advice}", stacklevel=3)
-    return collapsed
+def warn_of_collapse(run: Run) -> None:
+    advice = "its scores mislead; try another seed, a lower learning_rate or a shorter run"
+    warnings.warn(f"the run in {run.folder} has collapsed, so {advice}", stacklevel=3)
 
 
 def _fit(
@@ -126,46 +119,40 @@ def _fit(
 ) -> None:
     """Train the epochs that `folder` lacks."""
     checkpoint, first = Checkpoint.read(folder), distributed.rank() == 0
-    learner = _learner(folder, config, data, device, source, checkpoint)
+    learner = _learner(config, data, device, source, checkpoint)
     model, test = learner.model, data.test
-    rows = (
-        balanced_order(test.labels, len(test))[: config.snapshot_size]
-        if len(test) > config.snapshot_size
-        else None
-    )
-    labels = test.labels if rows is None or test.labels is None else test.labels[rows]
-    frozen_h = split_features(model, test, rows, progress=False) if config.frozen else None
+    if len(test) > config.snapshot_size:
+        rows = balanced_order(test.labels, len(test))[: config.snapshot_size]
+    else:
+        rows = torch.arange(len(test))
+    labels = None if test.labels is None else test.labels[rows]
+    frozen_h = split_features(model, test, rows, show) if config.frozen else None
     saved_epoch, saved_at = len(checkpoint.history), time.perf_counter()
 
     def save() -> None:
         nonlocal saved_epoch, saved_at
         checkpoint.state, checkpoint.scaler = learner.state(), learner.scaler.state_dict()
         if first:
-            h = (
-                split_features(model, test, torch.arange(len(test))[:PROBE_ROWS])
-                if frozen_h is None
-                else frozen_h
-            )
-            checkpoint.write(folder, len(checkpoint.history) == config.epochs, probe_of(model, h))
+            h = split_features(model, test, rows[: probe.ROWS]) if frozen_h is None else frozen_h
+            checkpoint.write(folder, len(checkpoint.history) == config.epochs, probe.probe_of(model, h))
         saved_epoch, saved_at = len(checkpoint.history), time.perf_counter()
 
     if saved_epoch == config.epochs:
         return save()
-    pairs = training_pairs(model, data.train, show)
-    bar = progress_bar(
-        learner.total_steps, f"{method_name(config)} on {data.name}", saved_epoch * pairs.steps, show
+    pairs, snapshots = (
+        training_pairs(model, data.train, show),
+        snapshot_epochs(config.epochs, config.snapshots),
     )
-    with bar, hardware.tuned(device):
+    task = f"{method_name(config)} on {data.name}"
+    with (
+        progress_bar(learner.total_steps, task, saved_epoch * pairs.steps, show) as bar,
+        hardware.tuned(device),
+    ):
         for epoch in range(saved_epoch + 1, config.epochs + 1):
-            is_snapshot = epoch in snapshot_epochs(config.epochs, config.snapshots)
-            recorder = GradientRecorder() if is_snapshot else None
+            recorder = GradientRecorder() if epoch in snapshots else None
             row = run_epoch(learner, pairs, epoch, recorder, bar)
-            finite = torch.stack([x.isfinite().all() for x in learner.state().values()]).all()
-            if not (math.isfinite(row["loss"]) and finite):
-                intact = f"the checkpoint of epoch {saved_epoch} is intact"
-                kept = f"{intact}; in a new folder," if saved_epoch else "nothing was saved;"
-                raise UserError(f"the loss was not finite in epoch {epoch}; {kept} try a lower learning_rate")
             checkpoint.history.append(row)
+            _check_progress(model, checkpoint.history, pairs.steps, saved_epoch)
             if recorder and first:
                 h = split_features(model, test, rows) if frozen_h is None else frozen_h
                 snapshot = recorder.result() | activity(head_stages(model, h, ("g",))[0], labels)
@@ -192,113 +179,126 @@ def run_epoch(
 ) -> dict[str, float]:
     """Train epoch number `epoch`, counted from 1, and return its row of the history."""
     total: Any = 0
+    names: list[str] = []
     started = time.perf_counter()
     # An epoch's randomness depends on its number alone, which is what makes resuming exact.
     with hardware.seeded(pairs.device, learner.config.seed, epoch, distributed.rank()):
         for index, rows in enumerate(pairs.order(epoch), start=(epoch - 1) * pairs.steps):
-            total = total + learner.step(pairs.views(rows), index, recorder)
+            statistics = learner.step(pairs.views(rows), index, recorder)
+            if names and names != list(statistics):
+                raise UserError(f"extra losses need the same names at each step; got {list(statistics)}")
+            names, total = list(statistics), total + torch.stack(list(statistics.values()))
             if bar is not None:
                 bar.update()
-    names = (*STATISTICS, *(learner.extra_losses or ()))
     row = dict(zip(names, distributed.average(total / pairs.steps).tolist(), strict=True))
     row["skipped"] = round(row["skipped"] * pairs.steps)
     return {"epoch": epoch, **row, "seconds": round(time.perf_counter() - started, 3)}
 
 
+def _check_progress(model: Encoder, history: list[dict[str, float]], steps: int, saved_epoch: int) -> None:
+    """Stop, before anything more is saved, a run that has diverged or that hardly takes a step."""
+    epoch, trained = len(history), model.head if model.config.frozen else model
+    kept = (
+        f"the checkpoint of epoch {saved_epoch} is intact; in a new folder,"
+        if saved_epoch
+        else "nothing was saved;"
+    )
+    finite = torch.stack([x.isfinite().all() for x in trained.state_dict().values()]).all()
+    if not (math.isfinite(history[-1]["loss"]) and finite):
+        raise UserError(f"the loss was not finite in epoch {epoch}; {kept} try a lower learning_rate")
+    recent = history[-math.ceil(STALLED_STEPS / steps) :]
+    skipped, tried = sum(row.get("skipped", 0) for row in recent), len(recent) * steps
+    if skipped > 0.75 * tried and (tried >= STALLED_STEPS or epoch == model.config.epochs):
+        raise UserError(
+            f"the gradient was not finite, so {skipped} of the last {tried} steps were skipped; "
+            f"{kept} mend what has no finite slope, such as a root or a logarithm at zero"
+        )
+
+
+def _fit_at_once(
+    folder: Path,
+    config: Config,
+    data: Dataset,
+    device: torch.device,
+    source: Run | None,
+    show: bool,
+    on_epoch: EpochHook | None,
+) -> None:
+    """Fit a rival to the frozen features. That is quick, so it is saved only when it is done."""
+    if distributed.rank():
+        return
+    with hardware.seeded(hardware.CPU, config.seed), without_download(bool(source)):
+        model = Encoder.of(config).to(device)
+    if source:
+        model.backbone.load_state_dict(source.model.backbone.state_dict())
+    features, h = view_features(model, data.train, show), split_features(model, data.test, progress=show)
+    head, history, started = model.cpu().head, list[dict[str, float]](), time.perf_counter()
+    assert isinstance(head, FittedHead)
+    no_gate = {"contrastive": math.nan, "kl": 0.0, "gates_open": 1.0, "passed": 1.0, "skipped": 0}
+    bar = progress_bar(config.epochs, f"{config.method} on {data.name}", show=show, unit="epoch")
+    with bar, hardware.seeded(hardware.CPU, config.seed, 1):
+        losses = head.fit(features.flatten(0, 1), steps_per_epoch(len(features), config))
+        for epoch, loss in zip(range(1, config.epochs + 1), losses, strict=False):
+            density = (head(features[: probe.ROWS, 0]).g != 0).float().mean().item()
+            seconds, started = round(time.perf_counter() - started, 3), time.perf_counter()
+            history.append({"epoch": epoch, "loss": loss, **no_gate, "density": density, "seconds": seconds})
+            _check_progress(model, history, 1, 0)
+            bar.update()
+            if on_epoch:
+                on_epoch(dict(history[-1]))
+    state = {f"model.{name}": x for name, x in model.weights().items()}
+    Checkpoint(state, history=history).write(folder, True, probe.probe_of(model, h))
+
+
 def _learner(
-    folder: Path, config: Config, data: Dataset, device: torch.device, source: Run | None, saved: Checkpoint
+    config: Config, data: Dataset, device: torch.device, source: Run | None, saved: Checkpoint
 ) -> Accelerated:
     """In the state that is `saved`. A new one takes its backbone from `source`, if there is one."""
     steps = steps_per_epoch(len(data.train), config)
     with hardware.seeded(device, config.seed), without_download(bool(saved.state or source)):
         learner = Accelerated(config, device, steps)
     if saved.state:
-        if (folder / WEIGHTS).exists():
-            _ = Run(folder).model  # refuses code that would give other features
         learner.restore(saved.state)
         if saved.scaler:
             learner.scaler.load_state_dict(saved.scaler)
     elif source:
         learner.model.backbone.load_state_dict(source.model.backbone.state_dict())
     if registry.own(config):
-        trial, rows = (
-            copy.deepcopy(learner.model),
-            torch.arange(len(data.train))[: config.batch_size].repeat(2),
-        )
+        trial = copy.deepcopy(learner.model)
+        rows = torch.arange(len(data.train))[: config.batch_size].repeat(2)
         inputs = data.train.images[rows] if data.train.views is None else data.train.views[rows, 0]
-        with hardware.seeded(device, 0), registry.OnlyTrained(trial.parameters(), config):
-            encoding = trial(plain_views(trial, inputs.to(device)))
-            trial.contrastive(encoding)
+        with hardware.seeded(device, 0):
+            encoding = registry.tried(trial, trial.head, plain_views(trial, inputs.to(device)), config)
         check_table(len(data.classes), encoding.g.shape[1])
     return learner
 
 
-def configured(config: Config, settings: Mapping[str, Any], reading: ReadingRules | None = None) -> Config:
-    """`config` with `settings`, whose `data` may be Python objects."""
-    if "data" not in settings:
-        return config.replace(**settings)
-    config = config.replace(**{**settings, "data": ""})
-    sized = config
-    if config.frozen_from not in ("", OWN_ENCODER):  # its image size will be the run's
-        with contextlib.suppress(UserError):
-            sized = config.replace(image_size=Run(config.frozen_from).config.image_size)
-    return config.replace(data=objects.as_file(settings["data"], stored_side(sized), reading))
-
-
-def resolved(config: Config) -> Config:
-    """With absolute paths, so that the run opens from anywhere, and with no encoder that it does not need."""
-    paths = {key: Path(value).expanduser() for key in PLACES if (value := getattr(config, key))}
-    if config.data in BUILT_IN:
-        del paths["data"]
-    for key in paths.keys() & {"labels", "class_names"}:  # a data set's own tables lie in its folder
-        if not (paths[key].exists() or Path(str(paths[key]).rpartition(":")[0]).is_file()):
-            inside = paths.get("data", Path()) / paths[key]
-            paths[key] = inside if inside.parent.is_dir() else paths[key]
-    if config.frozen_from not in ("", OWN_ENCODER):
-        paths["frozen_from"] = run_folder(config.frozen_from)
-    config = config.replace(**{key: path.resolve() for key, path in paths.items()})
-    if width := archives.views_width(Path(config.data)):
-        if "frozen_from" in paths or kind_of(config.backbone).endswith(":NAME"):
-            raise UserError(
-                f"{config.data} holds stored views, which go straight to the heads; name no encoder"
-            )
-        config = config.replace(backbone=f"stored:{width}")
-    elif config.stored:
-        raise UserError(f"backbone {config.backbone} needs a file of stored views; {config.data} is none")
-    return (
-        config.replace(frozen_from="") if config.pretrained and config.frozen_from == OWN_ENCODER else config
-    )
-
-
-def _as_before(config: Config, earlier: Run | None) -> Config:
-    """A setting that is newer than the `earlier` run and left at its default means what it meant then."""
-    newer = FORMAT_1.keys() - earlier.manifest["config"].keys() if earlier else ()
-    return config.replace(**{k: FORMAT_1[k] for k in newer if getattr(config, k) == getattr(Config, k)})
-
-
 def _with_backbone(
-    config: Config, earlier: Run | None, fresh: bool, root: Path, progress: bool
+    config: Config, earlier: Run | None, root: Path, progress: bool
 ) -> tuple[Config, Run | None, str]:
     """`config` with the settings of the backbone that it freezes, that backbone's run, and its digest."""
     if not config.frozen_from:
         return config, None, ""
     own = config.frozen_from == OWN_ENCODER
-    going_on = earlier and not fresh and earlier.config.frozen_from == config.frozen_from
+    going_on = earlier and earlier.config.frozen_from == config.frozen_from
     if earlier and going_on and (own or not Path(config.frozen_from).exists()):  # it has the weights itself
-        return _backbone_of(earlier, config), None, earlier.manifest.get("frozen_weights", "")
+        return on_backbone_of(earlier, config), None, earlier.manifest.get("frozen_weights", "")
     if own:
-        shared = {name: getattr(config, name) for name in _SHARED_WITH_ENCODER}
-        encoder = Config.preset("lite", method="cl", seed=config.encoder_seed, **shared)
-        source = train_under(root, encoder, progress=progress)
-    elif not (source := Run(config.frozen_from)).finished:
+        for_data(config, load_data(config))  # refuses the heads' settings before the encoder trains
+        source = train_under(root, own_encoder(config), progress=progress)
+    else:
+        source = Run(config.frozen_from)
+    if not source.finished:
         raise UserError(f"frozen_from names {source.folder}, which has not finished training")
-    return _backbone_of(source, config), source, source.weights_digest()
-
-
-def _backbone_of(run: Run, config: Config) -> Config:
-    """`config`, with what builds the backbone of `run` again on any data."""
-    sizes = {"backbone": run.config.backbone, "image_size": run.config.image_size}
-    return config.replace(**sizes, normalisation=pixel_norm(run.config))
+    if (
+        config.data in BUILT_IN
+        and config.data == source.config.data
+        and config.holdout > source.config.holdout
+    ):
+        raise UserError(
+            f"{source.folder} held out {source.config.holdout} images, and may have trained on any more"
+        )
+    return on_backbone_of(source, config), source, source.weights_digest()
 
 
 def _stopped_without_source(root: Path, config: Config) -> Path | None:
@@ -306,6 +306,7 @@ def _stopped_without_source(root: Path, config: Config) -> Path | None:
     if config.frozen_from not in ("", OWN_ENCODER) and not Path(config.frozen_from).exists():
         for folder in claiming.unfinished(root):
             with contextlib.suppress(UserError):
-                if _backbone_of(run := Run(folder), config).identity() == run.config.identity():
+                run = Run(folder)
+                if for_data(on_backbone_of(run, config), run.data).identity() == run.config.identity():
                     return folder
     return None

@@ -7,26 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..losses import unit
+from ..data.neighbours import nearest
 from ..system import hardware
 
-BLOCK_ENTRIES = 2**25
 BATCH = 256
-
-
-def nearest(queries: Tensor, bank: Tensor | None, k: int) -> tuple[Tensor, Tensor]:
-    """Cosines and indices [N, k] of the rows of `bank` nearest each query; with no bank, of other queries."""
-    keys = unit(queries if bank is None else bank)
-    k = min(k, len(keys) - (bank is None))
-    rows = max(1, BLOCK_ENTRIES // len(keys))
-    cosines = keys.new_empty(len(queries), k)
-    indices = torch.empty_like(cosines, dtype=torch.long)
-    for start in range(0, len(queries), rows):
-        similarity = unit(queries[start : start + rows]) @ keys.T  # [rows, bank]
-        if bank is None:
-            similarity.diagonal(start).fill_(-torch.inf)
-        cosines[start : start + rows], indices[start : start + rows] = similarity.topk(k, dim=1)
-    return cosines, indices
 
 
 def knn_accuracy(
@@ -69,7 +53,7 @@ def linear_probe(
     mean, spread = train.mean(dim=0), train.std(dim=0, correction=0)
     spread = spread.clamp(min=0.01 * spread.mean().item() + 1e-12)  # a dead unit must not be blown up
     classes = int(max(train_labels.max(), test_labels.max())) + 1
-    with hardware.seeded(train.device, 0), hardware.with_gradients():
+    with hardware.seeded(train.device, 0), hardware.isolated():
         classifier = nn.Linear(train.shape[1], classes, device=train.device)
         optimizer = torch.optim.AdamW(classifier.parameters(), lr=0.01, weight_decay=0.01)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * -(-len(train) // BATCH))

@@ -1,5 +1,6 @@
 """Checks on semantic consistency, which gives 100% to a dimension that is active on a single image."""
 
+import numbers
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from ..losses import unit
 from ..metrics import ACTIVE, as_tensors, magnitudes, top_share
+from ..system import UserError
 
 MIN_SUPPORT = PURITY_IMAGES = 50
 COUNT_ENTRIES = 2**18  # counting a block of this size stays in the processor's cache
@@ -21,7 +23,7 @@ class ConsistencyControls:
     consistency_excess: float  # consistency minus that
     consistency_supported: float  # over dimensions active on at least `min_support` images
     consistency_held_out: float  # class chosen on half of the images, scored on the other half
-    purity: float  # over usable dimensions, on the PURITY_IMAGES images where each is largest
+    purity: float  # over usable dimensions, on the `purity_images` images where each is largest
     purity_shuffled: float  # with the labels permuted
     usable: int  # dimensions active on at least that many images
     near_silent: int  # dimensions active on 1 to 9 images
@@ -38,7 +40,15 @@ class DimensionControls:
     held_out: Tensor
     purity: Tensor
     purity_shuffled: Tensor
+    purity_class: Tensor  # the class whose share that purity is
     counts: Tensor  # [classes, K] active images of each class
+    purity_images: int
+
+
+def purity_images(labels: Tensor) -> int:
+    """PURITY_IMAGES, or the size of the median class if that is less: no class could fill more."""
+    sizes = labels.bincount()
+    return min(PURITY_IMAGES, max(2, int(sizes[sizes > 0].median())))
 
 
 def dimension_controls(
@@ -47,7 +57,8 @@ def dimension_controls(
     """Each dimension's consistency, beside its mean over `repeats` permutations and `repeats` splits."""
     features, labels = as_tensors(features, labels)
     labels = labels.cpu()
-    active, strongest = _active_and_strongest(features)
+    top = purity_images(labels)
+    active, strongest = _active_and_strongest(features, top)
     classes, block = int(labels.max()) + 1, max(1, COUNT_ENTRIES // active.shape[1])
 
     def count(groups: Tensor, group_count: int) -> Tensor:
@@ -56,34 +67,36 @@ def dimension_controls(
             table.index_add_(0, group, rows.view(torch.uint8).float())
         return table.double()
 
-    def purity(groups: Tensor) -> Tensor:
+    def among_strongest(groups: Tensor) -> Tensor:
         table = torch.zeros(classes, active.shape[1], dtype=torch.float64)
-        return top_share(table.scatter_add_(0, groups[strongest], torch.ones_like(strongest).double()))
+        return table.scatter_add_(0, groups[strongest], torch.ones_like(strongest).double())
 
     generator = torch.Generator().manual_seed(seed)
     shuffled, held_out, purity_shuffled = [], [], []
     for _ in range(repeats):
         order = torch.randperm(len(labels), generator=generator)
         shuffled.append(top_share(count(labels[order], classes)))
-        purity_shuffled.append(purity(labels[order]))
+        purity_shuffled.append(top_share(among_strongest(labels[order])))
         half = torch.randint(2, labels.shape, generator=generator)
         first, second = count(labels + classes * half, 2 * classes).chunk(2)
         held_out += [_scored(first, second), _scored(second, first)]
     counts = count(labels, classes)
-    unusable = counts.sum(dim=0) < PURITY_IMAGES
+    unusable = counts.sum(dim=0) < top
     return DimensionControls(
         support=counts.sum(dim=0).long(),
         consistency=top_share(counts),
         shuffled=torch.stack(shuffled).mean(dim=0),
         held_out=torch.stack(held_out).nanmean(dim=0),
-        purity=purity(labels).masked_fill(unusable, torch.nan),
+        purity=top_share(among_strongest(labels)).masked_fill(unusable, torch.nan),
         purity_shuffled=torch.stack(purity_shuffled).mean(dim=0).masked_fill(unusable, torch.nan),
+        purity_class=among_strongest(labels).argmax(dim=0),
         counts=counts,
+        purity_images=top,
     )
 
 
-def _active_and_strongest(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Which entries are active [N, K], and the rows [PURITY_IMAGES, K] where each dimension is largest."""
+def _active_and_strongest(features: Tensor, top: int) -> tuple[Tensor, Tensor]:
+    """Which entries are active [N, K], and the rows [top, K] where each dimension is largest."""
     # Ties, as in binary features, would otherwise go to neighbouring rows, which often share a class.
     order = torch.randperm(len(features), generator=torch.Generator().manual_seed(0))
     active = torch.empty(features.shape, dtype=torch.bool)
@@ -91,7 +104,7 @@ def _active_and_strongest(features: Tensor) -> tuple[Tensor, Tensor]:
     for block in order.split(max(1, 2**22 // features.shape[1])):
         size = torch.cat(list(magnitudes(features[block.to(features.device)]))).cpu()
         active[block] = size > ACTIVE
-        best, places = torch.cat([best, size]).topk(min(PURITY_IMAGES, len(best) + len(block)), dim=0)
+        best, places = torch.cat([best, size]).topk(min(top, len(best) + len(block)), dim=0)
         rows = torch.cat([rows, block[:, None].expand_as(size)]).gather(0, places)
     return active, rows
 
@@ -112,7 +125,7 @@ def summarise(each: DimensionControls, images: int, min_support: int = MIN_SUPPO
         consistency_held_out=each.held_out.nanmean().item(),
         purity=each.purity.nanmean().item(),
         purity_shuffled=each.purity_shuffled.nanmean().item(),
-        usable=int((each.support >= PURITY_IMAGES).sum()),
+        usable=int((each.support >= each.purity_images).sum()),
         near_silent=int(((each.support > 0) & (each.support < NEAR_SILENT)).sum()),
         density=each.support.double().mean().item() / images,
     )
@@ -123,6 +136,11 @@ def consistency_controls(
 ) -> ConsistencyControls:
     """The controls for features [N, K] and class numbers [N]."""
     return summarise(dimension_controls(features, labels), len(features), min_support)
+
+
+def check_density(density: float | None) -> None:
+    if not (density is None or (isinstance(density, numbers.Real) and 0 < density <= 1)):
+        raise UserError(f"density is a share, above 0 and at most 1; got {density!r}")
 
 
 def thinned(

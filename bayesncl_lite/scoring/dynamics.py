@@ -1,7 +1,6 @@
 """Activation frequency (AF), gradient variance (GV) and consistency (SC) of each dimension in training."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -35,10 +34,12 @@ class GradientRecorder:
         """Call before the backward pass."""
         encoding.u.retain_grad()
         encoding.z.retain_grad()
+        self.watched = encoding
 
     @torch.no_grad()
-    def add(self, encoding: Encoding, scale: Tensor | float) -> None:
+    def add(self, scale: Tensor | float) -> None:
         """Call after the backward pass of `scale` times the loss."""
+        encoding = self.watched
         assert encoding.u.grad is not None and encoding.z.grad is not None
         # A step that overflows fp16 is skipped by the optimiser, and counts as zero here.
         du, dz = ((x / scale).nan_to_num(0, 0, 0) for x in (encoding.u.grad, encoding.z.grad))  # [2N, K]
@@ -80,17 +81,6 @@ def activity(g: Tensor, labels: Tensor | None) -> dict[str, Tensor]:
     }
     known = torch.nan if labels is None else 1
     return {"af": each.support / len(g), **{name: x.float() * known for name, x in by_class.items()}}
-
-
-def has_collapsed(live: int, dimensions: int, losses: Sequence[float] = (), chance: float = math.nan) -> bool:
-    """Whether hardly a dimension is ever active, or InfoNCE's `losses` by epoch end at or near `chance`.
-
-    Near means that over half of the best fall below chance is lost again.
-    """
-    if live <= max(2, min(dimensions, 256) // 20) and live < dimensions:
-        return True
-    best, last = (chance - min(losses), chance - losses[-1]) if losses else (math.nan, math.nan)
-    return abs(last) < 1e-3 or (best > 0.5 and last < best / 2)
 
 
 def correlations(snapshot: dict[str, Tensor], gv: str = "gv") -> dict[str, float]:

@@ -56,8 +56,6 @@ def average(x: Tensor) -> Tensor:
 
 def gather(rows: Tensor) -> Tensor:
     """Every process's [n, K] rows as [world * n, K], with gradients."""
-    if world_size() == 1:
-        return rows
     parts = [torch.empty_like(rows) for _ in range(world_size())]
     dist.all_gather(parts, rows.detach().contiguous())
     # Every process computes the same loss, so the sum of their gradients for these rows is world times ours.
@@ -78,6 +76,4 @@ def share_batch_norm(model: nn.Module, device: torch.device) -> None:
 
 def replicated(model: nn.Module, device: torch.device) -> nn.Module:
     """`model`, with its gradients averaged over processes."""
-    if world_size() == 1:
-        return model
     return nn.parallel.DistributedDataParallel(model, device_ids=[device] if device.type == "cuda" else None)

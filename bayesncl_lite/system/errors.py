@@ -1,6 +1,8 @@
 """How the package refuses bad input."""
 
+import importlib
 from collections.abc import Sequence
+from typing import Any
 
 
 class UserError(ValueError):
@@ -10,3 +12,16 @@ class UserError(ValueError):
 def and_more(items: Sequence[object]) -> str:
     """The first item, and how many follow it."""
     return f"{items[0]} (and {len(items) - 1} more)" if len(items) > 1 else str(items[0])
+
+
+def described(value: object) -> str:
+    """A tensor's shape, or else the name of the type."""
+    return str(list(value.shape)) if hasattr(value, "shape") else type(value).__name__
+
+
+def optional_library(module: str, user: str, package: str) -> Any:
+    """A module that only `user` needs, and that `package` installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise UserError(f"{user} needs {package}: pip install {package}") from None

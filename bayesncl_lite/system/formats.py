@@ -29,11 +29,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
     """Text is quoted, and gets an apostrophe in front where a spreadsheet would run it as a formula."""
-    text = table.select_dtypes(exclude=["number", "bool"]).map(_inert, na_action="ignore")
+    text = table.select_dtypes(exclude=["number", "bool"]).map(inert, na_action="ignore")
     table.assign(**text).to_csv(file, index=False, quoting=csv.QUOTE_NONNUMERIC, encoding="utf-8-sig")
 
 
-def _inert(name: str) -> str:
+def inert(name: str) -> str:
     return "'" + name if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
 
 

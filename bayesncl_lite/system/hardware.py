@@ -14,6 +14,8 @@ import torch
 
 from .errors import UserError
 
+CPU = torch.device("cpu")
+
 
 def choose_device(name: str) -> torch.device:
     """`auto` prefers CUDA, then MPS, then the CPU. It passes over a GPU that this torch cannot use."""
@@ -118,9 +120,17 @@ def within_memory(settings: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def with_gradients() -> Iterator[None]:
-    """Lift a caller's `no_grad` or `inference_mode`."""
-    with torch.inference_mode(False), torch.enable_grad():
+def isolated() -> Iterator[None]:
+    """Torch as it starts, whatever the caller has set for gradients, autocast or new tensors."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device() != CPU:
+            stack.enter_context(CPU)
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
         yield
 
 
@@ -173,9 +183,8 @@ def describe(device: torch.device) -> str:
     if device.type == "mps":
         return f"{_processor()} MPS"
     threads = torch.get_num_threads()
-    return (
-        f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {threads} thread{'s' * (threads > 1)}"
-    )
+    counted = "1 thread" if threads == 1 else f"{threads} threads"
+    return f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {counted}"
 
 
 @functools.cache

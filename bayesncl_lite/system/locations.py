@@ -32,7 +32,8 @@ def commit() -> str:
     try:
         if CHECKOUT:
             changed = git("status", "--porcelain", "--untracked-files=no", "--", "*.py")
-            return git("rev-parse", "--short=12", "HEAD").strip() + "+" * bool(changed)
+            head = git("rev-parse", "--short=12", "HEAD").strip()
+            return f"{head}+" if changed else head
         package = importlib.metadata.distribution("bayesncl-lite")
         origin = json.loads(package.read_text("direct_url.json") or "{}")
         return origin.get("vcs_info", {}).get("commit_id", "")[:12] or f"v{package.version}"

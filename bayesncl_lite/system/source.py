@@ -24,12 +24,20 @@ def fingerprint(*modules: str) -> str:
         module = importlib.import_module(f"bayesncl_lite.{name}")
         parts.append(_parsed(Path(str(module.__file__)).read_bytes())[0])
         for label, value in _members(module):
-            if isinstance(value, int | float):
-                parts.append(f"{label}={value}")
+            if _is_constant(value):
+                parts.append(f"{label}={value!r}")
             elif callable(value):
                 parts.append(f"{label}={getattr(value, '__name__', type(value).__name__)}")
                 as_written &= _is_as_written(value)
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:10] + PATCHED * (not as_written)
+    digest = hashlib.sha256(ascii(parts).encode()).hexdigest()[:10]
+    return digest if as_written else digest + PATCHED
+
+
+def _is_constant(value: Any) -> bool:
+    """A number, a text, or tuples and lists of them."""
+    if isinstance(value, tuple | list):
+        return all(map(_is_constant, value))
+    return isinstance(value, int | float | str)
 
 
 def _members(module: ModuleType) -> Iterator[tuple[str, Any]]:
@@ -40,7 +48,7 @@ def _members(module: ModuleType) -> Iterator[tuple[str, Any]]:
             if isinstance(value, type) and value.__module__ == module.__name__:
                 methods = ((key, getattr(x, "__func__", x)) for key, x in sorted(vars(value).items()))
                 yield from ((key, x) for key, x in methods if isinstance(x, FunctionType))
-            elif isinstance(value, dict) and name.isupper():
+            elif isinstance(value, dict) and name.isupper() and name != "PARTS":  # `register` adds to that
                 yield from value.items()
 
 

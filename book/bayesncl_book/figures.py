@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bayesncl_lite import plots
 from bayesncl_lite.display.comparison import seeds_by_arm
-from bayesncl_lite.scoring.names import LABELS
+from bayesncl_lite.scoring.table import SCORES
 
 
 def arms(groups: Mapping[str, pd.DataFrame], columns: Sequence[str]) -> Figure:
@@ -42,7 +42,7 @@ def sweep(rows: pd.DataFrame, setting: str, label: str, columns: Sequence[str], 
             seeds_along(axis, group[setting], group[column], plots.colour(method), plots.METHOD_NAMES[method])
             if column == "consistency":
                 axis.plot(group.groupby(setting).consistency_shuffled.mean(), ":", color=plots.colour(method))
-        axis.set(xlabel=label, ylabel=LABELS[column].axis, xscale="log" if log else "linear")
+        axis.set(xlabel=label, ylabel=SCORES[column].axis, xscale="log" if log else "linear")
         if log and values[0] == 0:
             axis.set_xscale("symlog", linthresh=values[1])
         shown = values[::2] if len(values) > 3 else values

@@ -22,8 +22,8 @@ from bayesncl_book.tables import rows_of, scored
 from bayesncl_lite import plots
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import arm_colour
-from bayesncl_lite.scoring.names import LABELS
 from bayesncl_lite.scoring.paired import above, effects
+from bayesncl_lite.scoring.table import SCORES
 
 COUNTS = {"near_silent": "rare dimensions", "faint": "faint dimensions", "dead": "dead dimensions"}
 
@@ -117,7 +117,7 @@ def course(rows: pd.DataFrame, scores: Sequence[str]) -> Figure:
         for arm, runs in rows.groupby("arm", sort=False):
             steps, values = (unpacked(runs[f"course.{column}"]).T for column in ("step", name))
             axis.plot(steps / 1000, values, color=arm_colour(str(arm)))[0].set_label(arm)
-        axis.set(title=COUNTS.get(name) or LABELS[name].axis, ylim=(0, None))
+        axis.set(title=COUNTS.get(name) or SCORES[name].axis, ylim=(0, None))
     figure.supxlabel("training step (thousands)", fontsize=10)
     figure.legend(*axes.flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
@@ -149,12 +149,12 @@ def against_faint(ours: pd.DataFrame) -> Figure:
         edgecolors=edges,
         label="a run of ours",
     )
-    axes[0].set(ylabel=LABELS["consistency"].axis, ylim=(0, None))
+    axes[0].set(ylabel=SCORES["consistency"].axis, ylim=(0, None))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
-SCORES = ("consistency", "consistency_shuffled", "consistency_held_out", "near_silent", "dead")
+FOLLOWED = ("consistency", "consistency_shuffled", "consistency_held_out", "near_silent", "dead")
 
 
 def training_explorer(scale: str = "heads") -> Explorer:
@@ -167,7 +167,7 @@ def training_explorer(scale: str = "heads") -> Explorer:
                 unpacked(row[[f"dim_support.{point}", f"dim_consistency.{point}"]]).T  # [K, 2]
                 for point in range(1, len(steps) + 1)
             ],
-            **{name: unpacked([row[f"course.{name}"]])[0] for name in SCORES},
+            **{name: unpacked([row[f"course.{name}"]])[0] for name in FOLLOWED},
         }
         for arm, row in rows.iterrows()
     }

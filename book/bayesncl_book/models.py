@@ -17,6 +17,7 @@ from bayesncl_lite.data import cifar
 from bayesncl_lite.runs import folder as files
 from bayesncl_lite.runs.encoding import split_features
 from bayesncl_lite.runs.folder import Run
+from bayesncl_lite.runs.probe import ROWS, probe_of
 from bayesncl_lite.runs.training import train
 from bayesncl_lite.system import UserError
 from bayesncl_lite.system.files import write_atomically
@@ -77,11 +78,11 @@ def ship(run: Run) -> Path:
     """Copy a run into SHIPPED, with its matrices rounded to half precision, which halves the download."""
     if (name := name_of(run.config)) is None or not run.finished:
         raise UserError(f"{run.folder} is not a finished run with the settings of one of the book's models")
-    weights = {key: x.half() if x.ndim > 1 else x for key, x in run.model.state_dict().items()}
+    weights = {key: x.half() if x.ndim > 1 else x for key, x in run.model.weights().items()}
     rounded = copy.deepcopy(run.model)
-    rounded.load_state_dict(weights)
+    rounded.load_weights(weights)
     with torch.no_grad():
-        probe = files.probe_of(rounded, split_features(rounded, run.data.test.subset(files.PROBE_ROWS)))
+        probe = probe_of(rounded, split_features(rounded, run.data.test.subset(ROWS)))
 
     folder = SHIPPED / name
     folder.mkdir(parents=True, exist_ok=True)

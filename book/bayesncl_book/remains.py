@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from bayesncl_book.figures import seeds_along
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_lite.plots import arm_colour
-from bayesncl_lite.scoring.names import LABELS
+from bayesncl_lite.scoring.table import SCORES
 
 
 def against_density(rows: pd.DataFrame, scores: Sequence[str]) -> Figure:
@@ -22,7 +22,7 @@ def against_density(rows: pd.DataFrame, scores: Sequence[str]) -> Figure:
                 density, values = unpacked(run[["curve.density", f"curve.{name}"]])
                 axis.plot([*density, run.density], [*values, run[name]], ".-", color=colour)
             axis.plot(runs.density, runs[name], "o", markersize=8, color=colour, label=arm)
-        axis.set(xscale="log", xlabel="density", ylabel=LABELS[name].axis, ylim=(0, 1.1 * axis.dataLim.ymax))
+        axis.set(xscale="log", xlabel="density", ylabel=SCORES[name].axis, ylim=(0, 1.1 * axis.dataLim.ymax))
         axis.set_xticks([0.005, 0.02, 0.08], ["0.5%", "2%", "8%"])
         axis.minorticks_off()
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
@@ -46,6 +46,6 @@ def against_kept(groups: Mapping[str, pd.DataFrame]) -> Figure:
         axis.set(title=title, xscale="log", xlabel="dimensions kept")
         axis.set_xticks([16, 64, 256], ["16", "64", "256"])
         axis.minorticks_off()
-    axes[0].set(ylabel=LABELS["retrieval_p5"].axis, ylim=(0, None))
+    axes[0].set(ylabel=SCORES["retrieval_p5"].axis, ylim=(0, None))
     figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure

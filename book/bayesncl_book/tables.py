@@ -23,8 +23,8 @@ from bayesncl_book.studies.claims import (
 )
 from bayesncl_book.studies.grids import STUDIES, declared
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_lite.scoring.names import ENTROPY_KINDS, LABELS
 from bayesncl_lite.scoring.paired import above, effects, interval, mean_and_spread
+from bayesncl_lite.scoring.table import ENTROPY_KINDS, SCORES
 
 CONSISTENCY = [
     *(f"consistency{kind}" for kind in ("", "_shuffled", "_excess", "_supported", "_held_out")),
@@ -68,12 +68,12 @@ def scores(
     table = {
         f"{arm} ({scale})" if several else arm: {
             **{
-                f"paper's {LABELS[c].heading}": _figure(
+                f"paper's {SCORES[c].heading}": _figure(
                     records.paper_value(study, group.dataset.iloc[0], arm, c), 2
                 )
                 for c in paper
             },
-            **{LABELS[c].heading: mean_and_spread(group[c], LABELS[c].places) for c in columns},
+            **{SCORES[c].heading: mean_and_spread(group[c], SCORES[c].places) for c in columns},
         }
         for (scale, arm), group in rows.groupby(["scale", "arm"], sort=False)
     }
@@ -171,7 +171,7 @@ def _by_prefix(
     sources: dict[str, tuple[pd.DataFrame, str]], columns: Sequence[str], rows: pd.DataFrame
 ) -> Any:
     table = {
-        name: {LABELS[c].heading: mean_and_spread(group[prefix + c], LABELS[c].places) for c in columns}
+        name: {SCORES[c].heading: mean_and_spread(group[prefix + c], SCORES[c].places) for c in columns}
         for name, (group, prefix) in sources.items()
     }
     return _styled(pd.DataFrame.from_dict(table, orient="index")).set_caption(_caption(rows))

@@ -17,7 +17,7 @@ from bayesncl_lite.data import load_data
 from bayesncl_lite.metrics import share_passed
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.scoring.controls import dimension_controls, summarise
-from bayesncl_lite.step import STATISTICS, Learner
+from bayesncl_lite.step import Learner
 
 STEPS_PER_EPOCH = 4
 # A playground whose runs end after two epochs, on narrow networks.
@@ -57,7 +57,11 @@ def in_page(browser):
     tab = browser.new_page()
 
     def evaluate(model, result, **given):
-        given |= {"width": model.width, "settings": model.config.identity(), "per_epoch": STEPS_PER_EPOCH}
+        given |= {
+            "width": model.head.width,
+            "settings": model.config.identity(),
+            "per_epoch": STEPS_PER_EPOCH,
+        }
         given["weights"] = [weight.flatten().tolist() for weight in model.parameters()]
         return json.loads(tab.evaluate(WITH_TRAINER.replace("RESULT", result), json.dumps(given)))
 
@@ -67,7 +71,7 @@ def in_page(browser):
 
 def model_with(**settings):
     """Twelve steps: six of warm-up, and six down the cosine."""
-    return Encoder(playground.CONFIG.replace(backbone="stored:32", epochs=3, **settings)).double()
+    return Encoder.of(playground.CONFIG.replace(backbone="stored:32", epochs=3, **settings)).double()
 
 
 def batches_of(data):
@@ -79,8 +83,8 @@ def trained_alike(in_page, model, batches):
     steps = "{ steps: given.batches.map((views, i) => trainer.step(rows(views), i)), weights: weights() }"
     found = in_page(model, steps, batches=[views.tolist() for views in batches])
     learner = Learner(model, STEPS_PER_EPOCH)
-    rows = torch.stack([learner.step(views, index) for index, views in enumerate(batches)])
-    statistics = dict(zip(STATISTICS, rows.T.tolist(), strict=True))
+    rows = [learner.step(views, index) for index, views in enumerate(batches)]
+    statistics = {name: [row[name].item() for row in rows] for name in rows[0]}
     for name in ("loss", "kl", "skipped"):
         assert [float(step[name]) for step in found["steps"]] == pytest.approx(statistics[name], rel=1e-6), (
             name
@@ -105,9 +109,9 @@ def trained_alike(in_page, model, batches):
 )
 def test_loss_and_weights_match_the_package(in_page, data, settings):
     model = model_with(**settings)
-    before = model.projector[0].weight.clone()
+    before = model.head.projector[0].weight.clone()
     trained_alike(in_page, model, batches_of(data))
-    assert (model.projector[0].weight - before).abs().max() > 1e-2
+    assert (model.head.projector[0].weight - before).abs().max() > 1e-2
 
 
 def test_outsized_steps_are_skipped_as_the_package_skips_them(in_page, data):
@@ -133,7 +137,7 @@ def test_scores_match_the_package(in_page, data):
         model, scored, h=h.tolist(), labels=labels.tolist(), shuffles=[s.tolist() for s in shuffles]
     )
 
-    encoding = model.heads(h)
+    encoding = model.head(h)
     each, *shuffled = (dimension_controls(encoding.g.float(), y, repeats=1) for y in (labels, *shuffles))
     wanted, live = summarise(each, len(h)), each.support > 0
     assert 0 < wanted.near_silent < wanted.usable < live.sum() < len(live)  # every kind of dimension is here

@@ -1,6 +1,7 @@
 """`compare`, from Python and from the command line."""
 
 import math
+import re
 import shutil
 
 import cases
@@ -14,7 +15,7 @@ from torch import nn
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
 from bayesncl_lite.cli import main
-from bayesncl_lite.scoring.dynamics import has_collapsed
+from bayesncl_lite.scoring.collapse import features_collapsed, loss_collapsed
 
 ARMS = {"NCL": {"method": "ncl"}, "<b>$x^{$</b>": {"prior": 0.2, "kl_weight": 0.1}}
 
@@ -43,7 +44,7 @@ def test_names_stay_text_and_every_run_is_drawn(comparison):
     dots = [
         x for line in comparison.plot().axes[0].lines if line.get_marker() == "o" for x in line.get_xdata()
     ]
-    assert sorted(dots) == sorted(comparison.rows.consistency)
+    assert sorted(dots) == sorted(comparison.rows.detection)
 
 
 def test_the_same_call_trains_nothing_again(comparison, capsys):
@@ -115,9 +116,8 @@ def test_a_collapsed_run_is_called_so_and_is_in_no_mean(forgetting_parts):
     rows, text = result.rows.query("arm == 'mine'").set_index("seed"), str(result)
     assert len(caught) == 4  # by `train` and by `evaluate`
     assert rows.collapsed.tolist() == [0, 1, 1, 0] and rows.retrieval_p5.isna().tolist() == [0, 1, 0, 0]
-    assert (
-        "mine: 2 of 4 runs collapsed" in text and f"2 of 4  {rows.consistency[[0, 3]].mean():.1f} ±" in text
-    )
+    assert "mine: 2 of 4 runs collapsed" in text and re.search(r"(?m)^runs +4 +2 of 4", text)
+    assert re.search(rf"(?m)^SC +\S+ ±\S+ +{rows.consistency[[0, 3]].mean():.1f} ±", text)
     gains = rows.consistency - result.rows.query("arm == 'NCL'").set_index("seed").consistency
     assert result.differences().loc["mine", "consistency"]["mean"] == pytest.approx(gains[[0, 3]].mean())
     assert sum(len(line.get_xdata()) for line in result.plot().axes[0].lines if line.get_marker() == "v") == 2
@@ -134,7 +134,8 @@ def test_a_collapsed_run_is_called_so_and_is_in_no_mean(forgetting_parts):
     ],
 )
 def test_what_counts_as_collapsed(live, losses, collapsed):
-    assert has_collapsed(live, 256, losses, math.log(511)) == collapsed
+    g = torch.rand(50, 256) * (torch.arange(256) < live)
+    assert (features_collapsed(g) or loss_collapsed(losses, math.log(511))) == collapsed
 
 
 def test_arms_that_are_scored_on_other_images_are_not_paired():

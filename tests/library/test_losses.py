@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from bayesncl_lite import UserError, gates, losses
 from bayesncl_lite.model import Encoder
-from bayesncl_lite.runs import accelerated
 
 seeds = st.integers(0, 10_000)
 
@@ -28,11 +27,11 @@ class Fixed(torch.nn.Module):
 
 def step_on(config, u, logits):
     """The package's own forward pass and objective, with the heads' outputs given."""
-    model = Encoder(config)
-    model.projector, model.gate = Fixed(u), Fixed(logits)
-    encoding = model.heads(torch.zeros(len(u), 1))
-    (loss := model.loss(encoding)).backward()
-    return loss, model.contrastive(encoding), model.kl(encoding)
+    model = Encoder.of(config)
+    model.head.projector, model.head.gate = Fixed(u), Fixed(logits)
+    encoding = model.head(torch.zeros(len(u), model.head.width))
+    (loss := model.head.loss(encoding)).backward()
+    return loss, model.head.contrastive(encoding), model.head.kl(encoding)
 
 
 def test_step_matches_the_reference(expected, tiny):
@@ -89,9 +88,9 @@ def test_loss_and_gradients_stay_finite(tiny, dtype, temperature, gate, state):
 
 @pytest.mark.parametrize("stop_gradient", [True, False])
 def test_kl_reaches_the_backbone_only_without_the_stop_gradient(tiny, stop_gradient):
-    model = Encoder(tiny.replace(stop_gradient=stop_gradient))
-    model.kl(model(torch.rand(8, 3, 32, 32))).backward()
-    assert all(p.grad.any() for p in model.gate.parameters())
+    model = Encoder.of(tiny.replace(stop_gradient=stop_gradient))
+    model.head.kl(model(torch.rand(8, 3, 32, 32))).backward()
+    assert all(p.grad.any() for p in model.head.gate.parameters())
     assert all(p.grad is None for p in model.backbone.parameters()) == stop_gradient
 
 
@@ -127,12 +126,3 @@ def test_top_k_keeps_the_largest():
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(UserError, match=cause):
         call()
-
-
-@given(seeds, st.integers(1, 6), st.sampled_from([0.01, 0.2, 5.0]))
-def test_the_compilers_shortcuts_have_the_plain_values_and_gradients(seed, pairs, temperature):
-    u = random(seed, 2 * pairs, 5).requires_grad_()
-    plain = losses.partner_loss(gates.non_negative(u), temperature)
-    short = accelerated._partner_loss(accelerated._NonNegative.apply(u), temperature)
-    torch.testing.assert_close(short, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, u) for loss in (short, plain)))

@@ -44,10 +44,10 @@ def test_the_schedule_warms_up_and_then_falls_to_zero():
 
 
 def test_the_gate_learns_at_a_quarter_of_the_rate(tiny):
-    learner = Learner(Encoder(tiny), 4)
+    learner = Learner(Encoder.of(tiny), 4)
     learner.step(torch.rand(8, 3, 32, 32), learner.warmup_steps)
     rest, gate = learner.optimizer.param_groups
-    assert set(gate["params"]) == set(learner.model.gate.parameters())
+    assert set(gate["params"]) == set(learner.model.head.gate.parameters())
     assert (rest["lr"], gate["lr"]) == pytest.approx((tiny.learning_rate, tiny.learning_rate / 4))
 
 

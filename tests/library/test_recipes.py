@@ -19,7 +19,9 @@ from bayesncl_lite.step import Learner
     [("paper-cifar", 512, [0.8, 0.1]), ("paper-imagenet100", 128, [0.075, 0.1]), ("lite", 512, [0.2, 0.05])],
 )
 def test_the_backbones_rate_follows_the_batch_and_the_gates_does_not(preset, batch_size, rates):
-    learner = Learner(Encoder(bl.Config.preset(preset, batch_size=batch_size, backbone="small", hidden=8)), 1)
+    learner = Learner(
+        Encoder.of(bl.Config.preset(preset, batch_size=batch_size, backbone="small", hidden=8)), 1
+    )
     learner.step(torch.rand(4, 3, 32, 32), learner.warmup_steps)
     assert [group["lr"] for group in learner.optimizer.param_groups] == pytest.approx(rates)
 
@@ -27,13 +29,13 @@ def test_the_backbones_rate_follows_the_batch_and_the_gates_does_not(preset, bat
 @pytest.mark.parametrize("apart", [True, False])
 def test_each_view_can_have_its_own_batch_statistics(tiny, apart):
     learner, views = (
-        Learner(Encoder(tiny.replace(norm_per_view=apart)), 1),
+        Learner(Encoder.of(tiny.replace(norm_per_view=apart)), 1),
         torch.rand(16, 3, 32, 32),
     )
     views[8:] *= 0.3
     model = copy.deepcopy(learner.model)
-    by_view = model.loss(model.heads(torch.cat([model.backbone(view) for view in views.chunk(2)])))
-    assert torch.isclose(learner.step(views, 0)[0], by_view) == apart
+    by_view = model.head.loss(model.head(torch.cat([model.backbone(view) for view in views.chunk(2)])))
+    assert torch.isclose(learner.step(views, 0)["loss"], by_view) == apart
 
 
 def test_the_paper_presets_normalise_by_data_set_and_lite_does_not():
@@ -79,8 +81,8 @@ def test_heads_has_the_papers_optimiser_and_steps():
 
 def test_a_random_gate_never_learns(tiny, tmp_path):
     trained, new = (bl.train(tiny, gate_lr_ratio=0, epochs=epochs).model for epochs in (3, 0))
-    torch.testing.assert_close(trained.gate.state_dict(), new.gate.state_dict(), atol=0, rtol=0)
-    assert not torch.equal(trained.projector[0].weight, new.projector[0].weight)
+    torch.testing.assert_close(trained.head.gate.state_dict(), new.head.gate.state_dict(), atol=0, rtol=0)
+    assert not torch.equal(trained.head.projector[0].weight, new.head.projector[0].weight)
 
 
 def test_without_renormalising_the_loss_sees_the_length_that_the_gate_left(tiny):

@@ -15,8 +15,8 @@ def test_only_the_last_layer_of_a_copy_changes(tiny_run):
     before = {name: value.clone() for name, value in tiny_run.model.state_dict().items()}
     after = refit_gate(tiny_run, steps=3).state_dict()
     assert {name for name in before if not torch.equal(before[name], after[name])} == {
-        "gate.2.weight",
-        "gate.2.bias",
+        "head.gate.2.weight",
+        "head.gate.2.bias",
     }
     torch.testing.assert_close(dict(tiny_run.model.state_dict()), before, rtol=0, atol=0)
 
@@ -52,8 +52,7 @@ def test_a_refit_uses_the_runs_own_gate_and_objective(tiny_run):
     def refitted(**settings):
         run = bl.load(tiny_run.folder)
         run.model.config = run.config = run.config.replace(**settings)
-        run.model.gate_name = run.config.gate
-        return refit_gate(run, steps=3).gate[2].bias
+        return refit_gate(run, steps=3).head.gate[2].bias
 
     variants = ({}, {"gate": "soft"}, {"renormalise": False}, {"objective": "sphere-logdet"})
     assert len(torch.stack([refitted(**settings) for settings in variants]).unique(dim=0)) == 4

@@ -17,7 +17,7 @@ from torch import Tensor
 import bayesncl_lite as bl
 from bayesncl_lite.data import load_data
 from bayesncl_lite.runs.encoding import split_features, view_features
-from bayesncl_lite.scoring import class_scores
+from bayesncl_lite.scoring.table import class_scores
 
 from ..studies import records
 from . import ARMS, CONFIG, FEATURES, LEVELS

@@ -11,7 +11,7 @@ from torch.distributions import MultivariateNormal
 
 from bayesncl_book.prediction.predictors import KalmanPredictor, NetworkPredictor
 from bayesncl_book.prediction.sequences import SIDE, Sequences, moving_dots, swirled_oscillator
-from bayesncl_lite.model import mlp
+from bayesncl_lite.head import mlp
 from bayesncl_lite.parts.objectives import knn_entropy
 from bayesncl_lite.system import UserError, hardware
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.distributions import MultivariateNormal
 
 from bayesncl_book.prediction.kalman import Filtered, LinearSystem, kalman_filter
-from bayesncl_lite.model import mlp
+from bayesncl_lite.head import mlp
 
 
 class Covariance(nn.Module):

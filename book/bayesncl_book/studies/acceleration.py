@@ -65,7 +65,7 @@ def examine(config: Config, steps: int = 30, say: Callable[[str], None] = print)
 def errors_against_cpu(config: Config, device: torch.device) -> Errors:
     """The loss and gradient of one uncompiled step, in fp32 and at the precision of `config`."""
     with hardware.seeded(CPU, 0):
-        model, x = Encoder(config), _views(config.replace(compile=False), CPU)
+        model, x = Encoder.of(config), _views(config.replace(compile=False), CPU)
     reference, found = _loss_and_gradient(model, x, torch.float32), Errors()
     allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
     try:
@@ -112,7 +112,7 @@ def _loss_and_gradient(model: Encoder, x: Tensor, dtype: torch.dtype) -> dict[st
     model, x = copy.deepcopy(model).to(x.device), x.contiguous(memory_format=hardware.layout(x.device))
     with hardware.autocast(x.device, dtype):
         encoding = model(x)
-    loss = model.loss(encoding)
+    loss = model.head.loss(encoding)
     gradients = torch.autograd.grad(256 * loss, list(model.parameters()))  # scaled, as fp16 needs
     return {"loss": loss.detach().cpu(), "gradient": torch.cat([g.flatten() for g in gradients]).cpu()}
 
@@ -127,7 +127,7 @@ def _steps_taken(config: Config, device: torch.device) -> dict[str, Tensor]:
         pairs = Pairs(scenes.generate(config.batch_size).images, config.replace(compile=False), device)
         learner, rows = Accelerated(config, device, 1000), pairs.order(1)[0]
         start = weights()
-        losses = [learner.step(pairs.views(rows), 10 * step)[0].cpu() for step in range(CHECKED_STEPS)]
+        losses = [learner.step(pairs.views(rows), 10 * step)["loss"].cpu() for step in range(CHECKED_STEPS)]
     return {"loss": torch.stack(losses), "gradient": weights() - start}
 
 

@@ -4,8 +4,8 @@ import dataclasses
 
 from bayesncl_book.studies.claims import NO_LOSS, Claim, judge
 from bayesncl_book.studies.grids import OPEN, PAIR, SKY_SHARES
-from bayesncl_lite.scoring.names import LABELS
 from bayesncl_lite.scoring.paired import Term, above
+from bayesncl_lite.scoring.table import SCORES
 
 NAMES = {
     "cifar10": "CIFAR-10",
@@ -180,7 +180,7 @@ def _gate_raises(
     arms = f"BayesNCL{suffix}", f"NCL{suffix}"
     return [
         Claim(
-            "ours", f"{setting}: the gate raises {LABELS[column].name}", study, dataset, above(*arms, column)
+            "ours", f"{setting}: the gate raises {SCORES[column].name}", study, dataset, above(*arms, column)
         )
         for column in columns
     ]
@@ -243,7 +243,7 @@ def _rivals_the_gate(arm: str) -> dict[str, tuple[Term, ...]]:
 
 def _gate_beats(rival: str, name: str) -> dict[str, tuple[Term, ...]]:
     return {
-        f"BayesNCL has higher {LABELS[column].name} than {name}": (
+        f"BayesNCL has higher {SCORES[column].name} than {name}": (
             (1, "BayesNCL", f"gate.{column}"),
             (-1, "BayesNCL", f"{rival}.{column}"),
         )
@@ -387,7 +387,7 @@ OUR_QUESTIONS = {
     "thinned_cl": [
         Claim(
             "ours",
-            f"{NAMES[dataset]}: NCL has higher {LABELS[column].name} than CL thinned to its density",
+            f"{NAMES[dataset]}: NCL has higher {SCORES[column].name} than CL thinned to its density",
             "thinned_cl",
             dataset,
             ((1, "NCL", column), (-1, "CL", f"matched.{column}")),

@@ -16,10 +16,11 @@ from bayesncl_lite.model import Encoder
 from bayesncl_lite.runs.encoding import on_device
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.runs.training import train_under
-from bayesncl_lite.scoring import class_scores, controls
+from bayesncl_lite.scoring import controls
 from bayesncl_lite.scoring.accuracy import retrieval_precision
 from bayesncl_lite.scoring.dynamics import GV_DEFINITIONS, correlations
-from bayesncl_lite.scoring.names import RETRIEVAL_NEIGHBOURS
+from bayesncl_lite.scoring.subject import RETRIEVAL_NEIGHBOURS
+from bayesncl_lite.scoring.table import class_scores
 from bayesncl_lite.system import hardware
 
 KEPT_DIMENSIONS = (16, 32, 48, 64, 80, 96)
@@ -82,10 +83,10 @@ def each_dimension(run: Run) -> dict[str, str]:
 def at_the_start(run: Run) -> dict[str, str]:
     """`dim_open_at_start`: each dimension's share of open gates, in this seed's untrained BayesNCL."""
     with hardware.seeded(torch.device("cpu"), run.config.seed):
-        new = Encoder(run.config.replace(method="bayesncl", gate_start=Config.gate_start))
+        new = Encoder.of(run.config.replace(method="bayesncl", gate_start=Config.gate_start))
     h = run.encode().h
     with torch.no_grad():
-        mask = new.train().heads(h).mask  # [N, K], with h standardised by its own mean and spread
+        mask = new.train().head(h).mask  # [N, K], with h standardised by its own mean and spread
     return {"dim_open_at_start": packed(mask.mean(dim=0).tolist())}
 
 

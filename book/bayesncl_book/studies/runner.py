@@ -23,8 +23,9 @@ from bayesncl_lite.runs.claiming import training_code
 from bayesncl_lite.runs.encoding import stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.runs.rows import PROVENANCE, check_labelled, fingerprints, row_of
-from bayesncl_lite.runs.training import EpochHook, resolved, train_under
-from bayesncl_lite.scoring.names import LABELS
+from bayesncl_lite.runs.settings import resolved
+from bayesncl_lite.runs.training import EpochHook, train_under
+from bayesncl_lite.scoring.table import SCORES
 from bayesncl_lite.system import UserError, hardware
 from bayesncl_lite.system.files import replacing, write_atomically
 from bayesncl_lite.system.locations import commit
@@ -146,7 +147,7 @@ def estimate_seconds(jobs: Sequence[Job]) -> float:
         fastest = math.inf
         for index in range(3):
             started = time.perf_counter()
-            learner.step(views, index).tolist()  # reading the result waits for a GPU
+            learner.step(views, index)["loss"].item()  # reading the result waits for a GPU
             fastest = min(fastest, time.perf_counter() - started)
     return total / (per_pair(config) * config.batch_size) * fastest
 
@@ -242,7 +243,7 @@ def _shared(job: Job, folder: Path) -> dict[str, Any] | None:
         "final_loss",
         "loss_rise",
         "skipped_steps",
-        *LABELS,
+        *SCORES,
     }
     dtype = hardware.precision_name(config.precision, hardware.choose_device(config.device))
     same = {"run": job.key["run"], "code": training_code(), "dtype": dtype}

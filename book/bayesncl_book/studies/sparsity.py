@@ -9,9 +9,9 @@ from bayesncl_lite.config import Config
 from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.runs.encoding import head_stages, split_features, stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
-from bayesncl_lite.scoring import class_scores, retrieval_scores
 from bayesncl_lite.scoring.controls import ConsistencyControls, thinned
 from bayesncl_lite.scoring.detection import detection
+from bayesncl_lite.scoring.table import class_scores
 
 DENSITIES = (0.005, 0.01, 0.02, 0.04, 0.08)
 KEPT = (16, 32, 64, 128, 256)  # dimensions; the last is all of them
@@ -19,7 +19,7 @@ KEPT = (16, 32, 64, 128, 256)  # dimensions; the last is all of them
 
 def scores_of(g: Tensor, labels: Tensor) -> dict[str, float]:
     """SC with its controls, and retrieval as `evaluate` measures it."""
-    found = class_scores(g, labels) | retrieval_scores(g, labels)
+    found = class_scores(g, labels, retrieval=True)
     kept = ("consistency", *(field.name for field in dataclasses.fields(ConsistencyControls)), "retrieval_p5")
     return {name: found[name] for name in kept}
 

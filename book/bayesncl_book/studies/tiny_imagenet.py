@@ -64,7 +64,7 @@ def measure(run: Run) -> dict[str, float | str]:
     order = labels.argsort(stable=True)
     (g,) = stages_by_batch_statistics(run.model, test.images[order], ("g",))
     columns = {f"class_sorted.{k}": v for k, v in sparsity.scores_of(g, labels[order]).items()}
-    if run.model.gate is not None:
+    if run.model.head.gate is not None:
         rows = [int(name.strip("]").partition("[")[2]) for name in test.names or ()]
         with np.load(run.config.data) as file:
             boxes = torch.from_numpy(file["test_boxes"][rows])

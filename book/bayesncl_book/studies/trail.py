@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bayesncl_book.studies.claims import Verdict
 from bayesncl_book.studies.grids import STUDIES, declared
 from bayesncl_lite.config import BUILT_IN
-from bayesncl_lite.scoring.names import LABELS
+from bayesncl_lite.scoring.table import SCORES
 
 _PREFIXES = {
     "batch_statistics": "with batch statistics",
@@ -32,11 +32,11 @@ def score_name(column: str) -> str:
     """A column of the records in words."""
     if found := re.fullmatch(r"retrieval_p(\d+)_d(\d+)", column.rpartition(".")[2]):
         name = f"retrieval P@{found[1]} by {found[2]} dimensions"
-    elif column in LABELS:
-        return LABELS[column].name
+    elif column in SCORES:
+        return SCORES[column].name
     else:
         last = column.removesuffix(".mean").rpartition(".")[2]
-        name = _NAMES.get(last) or LABELS[last].name
+        name = _NAMES.get(last) or SCORES[last].name
     return f"{name} {_PREFIXES.get(column.partition('.')[0], '')}".strip()
 
 

@@ -1,5 +1,103 @@
-"""The studies of the chapter "What works"."""
+"""The studies of the chapter "What works": neighbours as partners, against k-means and an autoencoder.
 
-from bayesncl_book.studies.design import Study
+Declared before the first run. A pilot at one seed, on Tiny ImageNet's test split, suggested the grid.
 
-STUDIES: dict[str, Study] = {}
+- Each method's winner is its try with the highest `held.detection`, as a mean over the two data sets.
+  The winners then go to the test splits once, at three seeds, beside NCL with two views and with the gate.
+- Aim: neighbours lead the better rival by three points of `held.detection` on both data sets.
+- Predictions: they lead NCL with two views by over five points, tie k-means within three, and lead it in
+  purity and retrieval. The gate moves detection by under two points. On the small backbone they give no lead.
+"""
+
+from typing import Any
+
+from bayesncl_book.studies import measures, tiny_imagenet
+from bayesncl_book.studies.design import Arms, Study
+from bayesncl_lite.data.neighbours import nearest_others
+from bayesncl_lite.runs.encoding import split_features
+from bayesncl_lite.runs.folder import Run
+from bayesncl_lite.runs.rows import floor_of
+from bayesncl_lite.scoring.controls import thinned
+from bayesncl_lite.scoring.table import class_scores
+
+HELD = {"held": 16 / 256, "sparse": 4 / 256}  # the density that decides, and a much lower one
+KEPT = ("detection", "detection_shuffled", "purity", "usable", "density", "blank", "retrieval_p5")
+
+
+def at_equal_density(run: Run) -> dict[str, float]:
+    """`held.<score>` and `sparse.<score>`; with neighbours, also `untrained.<score>` and `same_class`."""
+    g, labels, columns = run.encode().g, measures.labels_of(run), {}
+    for prefix, density in HELD.items():
+        scores = class_scores(thinned(g, density), labels, KEPT, retrieval=True)
+        columns |= {f"{prefix}.{name}": value for name, value in scores.items()}
+    classes = run.data.train.labels
+    if run.config.neighbours and not run.config.fitted and classes is not None:
+        floor = floor_of(run, HELD["held"])
+        columns |= {f"untrained.{name}": floor[name] for name in KEPT}
+        nearest = nearest_others(split_features(run.model, run.data.train), run.config, progress=False)
+        columns["same_class"] = 100 * (classes[nearest] == classes[:, None]).float().mean().item()
+    return columns
+
+
+# Six tries for each method, named "METHOD: what is tried".
+TRIES: Arms = {
+    **{
+        f"neighbours: {k}, {steps} steps, tau {tau}": {"neighbours": k, "steps": steps, "temperature": tau}
+        for k, steps, tau in [
+            (10, 1_000, 0.2),
+            (5, 1_000, 0.2),
+            (20, 1_000, 0.2),
+            (10, 400, 0.2),
+            (10, 1_000, 0.3),
+            (10, 400, 0.3),
+        ]
+    },
+    **{
+        f"k-means: {active} active, {name}": {
+            "method": "kmeans",
+            "active": active,
+            "standardise": standardise,
+        }
+        for name, standardise in (("standardised", True), ("raw", False))
+        for active in (16, 32, 64)
+    },
+    **{
+        f"autoencoder: {active} active, {steps} steps at {rate:g}": {
+            **{"method": "autoencoder", "active": active, "steps": steps, "autoencoder_rate": rate}
+        }
+        for active in (16, 32)
+        for steps, rate in ((1_000, 1e-3), (1_000, 5e-3), (4_000, 1e-3))
+    },
+}
+SIZES = {"train_size": 5_000, "test_size": 5_000}
+# What the tries start from, whatever the preset then becomes.
+BEFORE_THE_CHOICE = {
+    "neighbours": 10,
+    "steps": 1_000,
+    "temperature": 0.2,
+    "active": 16,
+    "autoencoder_rate": 1e-3,
+}
+
+
+def _on_both(name: str, question: str, arms: Arms, **rest: Any) -> dict[str, Study]:
+    usual: dict[str, Any] = {"preset": "photos", "measure": at_equal_density, **rest}
+    return {
+        name: Study(question, arms, **usual),
+        f"{name}_tiny": Study(
+            "The same on Tiny ImageNet. Needs --data.",
+            arms,
+            ("tiny-imagenet",),
+            prepare=tiny_imagenet.packed,
+            **usual,
+        ),
+    }
+
+
+STUDIES = _on_both(
+    "photos_choice",
+    "Which settings of each method detect classes best on held-out training images?",
+    TRIES,
+    changes=SIZES | BEFORE_THE_CHOICE | {"holdout": 2_500},
+    seeds=lambda dataset, arm: 1,
+)

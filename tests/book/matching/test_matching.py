@@ -97,11 +97,11 @@ def test_loss_reads_no_value_from_the_device(objective):
 @pytest.mark.parametrize("method", ["cl", "ncl", "topk", "bayesncl"])
 def test_the_plane_uses_unnormalised_rectified_masked_features(tiny, method):
     config = tiny.replace(method=method, objective="plane-knn", prior=0.2)
-    model = Encoder(config)
+    model = Encoder.of(config)
     encoding = model(torch.rand(16, 3, 32, 32))
     direct = (encoding.u if method == "cl" else bl.gates.non_negative(encoding.u)) * encoding.mask / 16**0.5
     torch.testing.assert_close(latent(encoding, config), direct)
-    heads = [*model.projector.parameters(), *(model.gate.parameters() if model.gate else ())]
+    heads = [*model.head.projector.parameters(), *(model.head.gate.parameters() if model.head.gate else ())]
     torch.testing.assert_close(
         torch.autograd.grad(training_loss(encoding, config), heads, retain_graph=True),
         torch.autograd.grad(matching_loss(*direct.chunk(2), "plane-knn"), heads),

@@ -218,8 +218,8 @@ def test_a_repeat_trains_again_and_with_the_code_as_it_is_now(study, tmp_path, m
     again = records.read_file(tmp_path / "repeat-1/background.csv")
     assert again.final_loss.equals(first.final_loss) and "Reusing" not in capsys.readouterr().err
 
-    partner_loss = bl.losses.partner_loss
-    monkeypatch.setattr(bl.losses, "partner_loss", lambda *arguments: -partner_loss(*arguments))
+    info_nce = bl.losses.info_nce
+    monkeypatch.setattr(bl.losses, "info_nce", lambda *arguments: -info_nce(*arguments))
     assert study("background").equals(first)
     assert "2 of the recorded rows come from another version" in capsys.readouterr().out
     assert (study("remedies").final_loss < 0).all()  # its baselines are not taken from `background`
@@ -341,14 +341,17 @@ def test_the_command_for_a_borrowed_gpu_stops_and_goes_on(study, tmp_path, capsy
 
 def test_a_feature_lies_on_the_background_if_the_box_is_not_what_it_answers_to(tiny_run):
     model = copy.deepcopy(tiny_run.model)
-    model.backbone, model.projector, model.gate = (
+    model.backbone, model.head.projector, model.head.gate = (
         nn.Flatten(),
         nn.Linear(3072, 2, bias=False),
         nn.Linear(3072, 2),
     )
     halves = torch.zeros(2, 3, 32, 32)
     halves[0, :, :16], halves[1, :, 16:] = 1, 1
-    model.projector.weight.data, model.gate.bias.data = halves.flatten(1), torch.tensor([-99.0, 99.0])
+    model.head.projector.weight.data, model.head.gate.bias.data = (
+        halves.flatten(1),
+        torch.tensor([-99.0, 99.0]),
+    )
     white, run = torch.full((1, 32, 32, 3), 255, dtype=torch.uint8), SimpleNamespace(model=model)
     for box, shares in (([0, 16, 31, 31], (100, 0)), ([0, 0, 31, 15], (0, 100))):
         found = tiny_imagenet.on_the_background(run, white, torch.tensor([box]))

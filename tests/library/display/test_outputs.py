@@ -119,11 +119,15 @@ def test_audited_features_are_reported_with_their_images(run, photos, tmp_path, 
 
 
 def test_a_heatmap_finds_the_part_that_a_dimension_reads(tiny):
-    model = Encoder(tiny)
-    model.backbone, model.projector, model.gate = torch.nn.Flatten(), torch.nn.Linear(3 * 32 * 32, 2), None
+    model = Encoder.of(tiny)
+    model.backbone, model.head.projector, model.head.gate = (
+        torch.nn.Flatten(),
+        torch.nn.Linear(3 * 32 * 32, 2),
+        None,
+    )
     reads = torch.zeros(2, 3, 32, 32)
     reads[0, :, :8, 20:], reads[1, :, 16:] = 1, 1
-    model.projector.weight.data = reads.flatten(1)
+    model.head.projector.weight.data = reads.flatten(1)
     white = torch.full((1, 32, 32, 3), 255, dtype=torch.uint8)
     maps = evidence(model, white)
     assert torch.equal(maps[0] > 1, reads[:, 0, ::4, ::4] > 0)
@@ -210,7 +214,7 @@ def test_a_saved_run_is_an_ordinary_module_without_its_data(photos, tiny, tmp_pa
     assert isinstance(model, torch.nn.Module)
     torch.testing.assert_close(model(images).g, expected)
     model(images).g.sum().backward()
-    assert model.projector[0].weight.grad.any()
+    assert model.head.projector[0].weight.grad.any()
     with pytest.raises(bl.UserError, match="32 px or more; got 16 x 16"):
         run.encode(torch.zeros(2, 16, 16, 3, dtype=torch.uint8))
 

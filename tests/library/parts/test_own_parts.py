@@ -114,7 +114,7 @@ def test_a_head_is_trained_saved_resumed_and_scored_as_itself(source, tiny, tiny
     head, history, encoding = run.model.projector, run.history, run.encode()
     assert head.level.any() and head.steps == 3 * (len(run.data.train) // 32)
     assert history.loss.tolist() == pytest.approx((history.contrastive + history["size"]).tolist())
-    torch.testing.assert_close(encoding.g, bl.losses.unit(head(run.model.standardise(encoding.h))[0]))
+    torch.testing.assert_close(encoding.g, bl.losses.unit(head(run.model.head.standardise(encoding.h))[0]))
     scores = bl.evaluate(tmp_path)
     assert (
         scores["density"] == pytest.approx((encoding.g > 1e-5).float().mean()) and "gates_open" not in scores
@@ -139,11 +139,11 @@ def test_an_objective_may_have_weights(tiny):
             self.log_scale = nn.Parameter(torch.zeros(()))
 
         def forward(self, encoding, config):
-            return bl.losses.partner_loss(encoding.g * self.log_scale.exp(), config.temperature)
+            return bl.losses.info_nce(*encoding.g.chunk(2), config.temperature) * self.log_scale.exp()
 
     bl.register("objective", "tempered", objective := Tempered())
     assert (
-        bl.load(bl.train(tiny, objective="tempered").folder).model.objective.log_scale
+        bl.load(bl.train(tiny, objective="tempered").folder).model.head.objective.log_scale
         != 0
         == objective.log_scale
     )
@@ -180,7 +180,6 @@ def test_the_gated_head_learns_in_a_plain_loop():
         optimizer.step()
         losses.append(loss.item())
     assert losses[-1] < losses[0] - 0.4 and all(parameter.grad.any() for parameter in head.parameters())
-    assert issubclass(bl.model.Encoder, bl.GatedHead)
     with pytest.raises(bl.UserError, match="prior must be"):
         bl.GatedHead(16, prior=2)
 
@@ -290,7 +289,7 @@ def test_heads_train_on_a_file_of_stored_views(tmp_path):
     assert "top images" not in bl.report(run).read_text()
     assert json.loads((run.folder / "run.json").read_text())["frozen_weights"] == ""
     assert len(bl.train(data={"views": views, "labels": LABELS}, **small).data.test) == 30
-    assert not torch.equal(bl.refit.refit_gate(run, steps=2).gate[2].bias, run.model.gate[2].bias)
+    assert not torch.equal(bl.refit.refit_gate(run, steps=2).head.gate[2].bias, run.model.head.gate[2].bias)
     for wrong in (lambda: bl.embed(run, IMAGES), lambda: bl.evaluate(run, data="scenes")):
         with pytest.raises(bl.UserError, match="stored views"):
             wrong()

@@ -42,11 +42,11 @@ def test_ipw_weighs_a_dimension_by_one_over_its_share(tiny):
 
 
 def test_the_prevalence_prior_is_lowest_for_the_commonest_dimension(tiny):
-    model = Encoder(tiny.replace(remedy="prevalence-prior", dimensions=4)).eval()
-    model.prevalence.share = torch.tensor([0.5, 0.9, 0.01, 0.3])
+    model = Encoder.of(tiny.replace(remedy="prevalence-prior", dimensions=4)).eval()
+    model.head.prevalence.share = torch.tensor([0.5, 0.9, 0.01, 0.3])
     encoding = model(torch.rand(6, 3, 32, 32))
     expected = bernoulli_kl(encoding.alpha, torch.tensor([0.4, 0.2, 0.8, 0.6]))
-    torch.testing.assert_close(model.kl(encoding), expected)
+    torch.testing.assert_close(model.head.kl(encoding), expected)
 
 
 def test_gate_off_scores_z_and_the_gated_background_probe_reads_g(tiny, tmp_path):

@@ -58,7 +58,7 @@ def test_seeds_and_methods_share_features_until_something_changes(hub, tiny):
 def test_only_the_heads_learn_and_cached_features_are_the_models_own(hub, tiny):
     run, untrained = (bl.train(tiny, **SMALL, epochs=epochs) for epochs in (3, 0))
     torch.testing.assert_close(run.model.backbone.state_dict(), untrained.model.backbone.state_dict())
-    assert not torch.equal(run.model.gate[0].weight, untrained.model.gate[0].weight)
+    assert not torch.equal(run.model.head.gate[0].weight, untrained.model.head.gate[0].weight)
     assert not run.model.train().backbone.network.training
     torch.testing.assert_close(run.encode().h, run.encode(run.data.test.images).h)
 
@@ -91,7 +91,7 @@ def test_a_stopped_run_resumes_exactly_and_offline(hub, tiny, tmp_path):
 
 
 def test_a_transformer_is_built_for_the_image_size(hub, tiny):
-    backbone = Encoder(tiny.replace(backbone="timm:test_vit.r160_in1k", image_size=64)).backbone
+    backbone = Encoder.of(tiny.replace(backbone="timm:test_vit.r160_in1k", image_size=64)).backbone
     assert backbone(torch.rand(2, 3, 32, 32)).shape == (2, backbone.width)
 
 
@@ -127,9 +127,9 @@ def test_real_weights_give_timms_features_and_beat_an_untrained_encoder(tiny):
 
 @pytest.mark.parametrize("standardise", [True, False])
 def test_the_heads_do_not_see_the_features_mean_or_scale(hub, tiny, standardise):
-    model = Encoder(tiny.replace(**SMALL, standardise=standardise))
-    h = torch.randn(32, model.width)
-    assert torch.allclose(model.heads(h).z, model.heads(3 * h + 5).z, atol=1e-3) == standardise
+    model = Encoder.of(tiny.replace(**SMALL, standardise=standardise))
+    h = torch.randn(32, model.head.width)
+    assert torch.allclose(model.head(h).z, model.head(3 * h + 5).z, atol=1e-3) == standardise
 
 
 @pytest.fixture(scope="module")
@@ -217,7 +217,7 @@ def test_a_transformers_model_sees_what_its_processor_gives(family, tiny, tmp_pa
     images = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
     wanted = features(model(**processor(list(images.numpy()), return_tensors="pt"))).detach()
     assert (run.encode(images).h - wanted).norm() < 0.01 * (wanted[0] - wanted[1]).norm()
-    assert Encoder(run.config.replace(image_size=96)).width == wanted.shape[1]
+    assert Encoder.of(run.config.replace(image_size=96)).head.width == wanted.shape[1]
 
 
 def test_a_model_with_missing_weights_or_random_features_is_refused(tiny, tmp_path, monkeypatch):
@@ -225,15 +225,15 @@ def test_a_model_with_missing_weights_or_random_features_is_refused(tiny, tmp_pa
     config = tiny.replace(backbone=f"hf:{tmp_path}", image_size=64)
     with monkeypatch.context() as patch, pytest.raises(bl.UserError, match="other features at each call"):
         patch.setattr(torch.nn.Dropout, "forward", lambda self, x: x + torch.randn_like(x))
-        Encoder(config)
+        Encoder.of(config)
     model.save_pretrained(
         tmp_path, state_dict={k: v for k, v in model.state_dict().items() if "cls" not in k}
     )
     with pytest.raises(bl.UserError, match="lack the weights embeddings.cls_token"):
-        Encoder(config)
+        Encoder.of(config)
 
 
 def test_a_model_that_takes_patches_is_named(tiny, tmp_path):
     saved_model(tmp_path, "Siglip2Vision", TINY_VIT, "Siglip2", {})
     with pytest.raises(bl.UserError, match="choose a variant of fixed resolution"):
-        Encoder(tiny.replace(backbone=f"hf:{tmp_path}", image_size=64))
+        Encoder.of(tiny.replace(backbone=f"hf:{tmp_path}", image_size=64))

@@ -32,7 +32,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
 class OnlyMeta(torch.utils._python_dispatch.TorchDispatchMode):
-    """ReadingRules a meta tensor's value fails by itself. This also fails on any work with a CPU tensor."""
+    """Reading a meta tensor's value fails by itself. This also fails on any work with a CPU tensor."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result = function(*args, **(kwargs or {}))
@@ -57,7 +57,7 @@ def test_a_whole_step_runs_on_the_meta_device(preset, settings):
         learner = Accelerated(config, META, pairs.steps)
     rows = pairs.order(1)[0]
     with OnlyMeta():
-        assert learner.step(pairs.views(rows), 0, GradientRecorder()).is_meta
+        assert learner.step(pairs.views(rows), 0, GradientRecorder())["loss"].is_meta
 
 
 def test_the_meta_check_catches_a_stray_tensor_and_a_wait():
@@ -95,7 +95,7 @@ def test_the_accelerated_step_equals_the_plain_one(tiny, tiny_run, frozen):
     for fast in (False, True):
         config = tiny.replace(compile=fast, precision="fp32", blur=0.5, jitter=1.0, frozen_from=frozen)
         with hardware.seeded(CPU, 0):
-            learner = Accelerated(config, CPU, 4) if fast else Learner(Encoder(config), 4)
+            learner = Accelerated(config, CPU, 4) if fast else Learner(Encoder.of(config), 4)
             pairs = Pairs(tiny_run.data.train.images, config, CPU)
             views = h if frozen else pairs.views(pairs.order(1)[0])
             results.append((views, learner.step(views, learner.warmup_steps), learner.state()))
@@ -109,7 +109,7 @@ def gradients(config, views):
     torch.manual_seed(0)
     learner = Accelerated(config, CPU, 1)
     learner.model.eval()  # batch statistics differ between processes on a CPU
-    loss = learner.step(views.flatten(0, 1), 0)[0]
+    loss = learner.step(views.flatten(0, 1), 0)["loss"]
     return distributed.average(loss), [p.grad for p in learner.model.parameters()]
 
 
@@ -179,19 +179,19 @@ def test_only_cuda_is_sent_to_without_waiting(kind, without_waiting):
 
 def test_sharing_batch_norm_leaves_a_frozen_backbone_alone(tiny, monkeypatch):
     monkeypatch.setattr(distributed, "world_size", lambda: 2)
-    frozen, trained = (Encoder(tiny.replace(frozen_from=source)) for source in ("cl", ""))
+    frozen, trained = (Encoder.of(tiny.replace(frozen_from=source)) for source in ("cl", ""))
     for model in (frozen, trained):
         distributed.share_batch_norm(model, torch.device("cuda"))
     shared = [
         any(isinstance(module, torch.nn.SyncBatchNorm) for module in part.modules())
-        for part in (frozen.backbone, frozen.standardise, trained.backbone)
+        for part in (frozen.backbone, frozen.head.standardise, trained.backbone)
     ]
     assert shared == [False, True, True]
 
 
 def test_features_that_are_not_finite_are_never_cached(tiny, tiny_run, tmp_path, monkeypatch):
     monkeypatch.setenv("BAYESNCL_DATA", str(tmp_path))
-    model = Encoder(tiny.replace(frozen_from="cl"))
+    model = Encoder.of(tiny.replace(frozen_from="cl"))
     model.backbone[1].weight.fill_(torch.nan)
     with pytest.raises(bl.UserError, match="not finite"):
         view_features(model, tiny_run.data.train)

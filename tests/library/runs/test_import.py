@@ -57,7 +57,7 @@ def test_an_imported_run_gives_the_checkpoints_features(shape, flags, pixels):
     images = torch.rand(3, 3, run.config.image_size, run.config.image_size)
     with torch.no_grad():
         h, ours = model.backbone(normalize(images, *pixels)), run.model(images)
-        z = model.projector(h) if "--method cl" in flags else model.projector(h).relu()
+        z = model.head.projector(h) if "--method cl" in flags else model.head.projector(h).relu()
         g = F.normalize(z * (model.gating_head(h).sigmoid() > 0.5) if "gating_head" in model else z)
     torch.testing.assert_close((ours.h, ours.g), (h, g), atol=1e-4, rtol=1e-3)
     assert run.finished and g.any() and bl.evaluate(run)["test_images"] == 4

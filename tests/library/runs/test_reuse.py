@@ -69,7 +69,7 @@ def test_a_named_folder_is_kept_and_fresh_loses_nothing(tiny, tiny_flags, tmp_pa
     bl.embed(folder, torch.rand(2, 3, 32, 32)).save(folder / "embedding.npz")
     before = files(folder)
     open_every_gate(monkeypatch)
-    with pytest.warns(UserWarning, match="kept as it is, but the training code differs"):
+    with pytest.raises(bl.UserError, match="the code has changed"):
         bl.train(tiny, out=folder)
     assert files(folder) == before
     assert main(["train", *tiny_flags, "--out", str(folder), "--fresh", "--no-evaluate"]) == 0
@@ -79,7 +79,7 @@ def test_a_named_folder_is_kept_and_fresh_loses_nothing(tiny, tiny_flags, tmp_pa
 
 def test_a_run_resumed_by_other_code_names_both(tiny, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(bl.optim, "MEMORY", 10)
+        patch.setattr(bl.optim, "USUAL_STEPS", 10)
         bl.train(tiny, out=tmp_path / "run", on_epoch=stop_after(1))
     first = bl.load(tmp_path / "run").manifest["code"]
     with pytest.warns(UserWarning, match="resumed, but the training code differs"):
@@ -88,7 +88,7 @@ def test_a_run_resumed_by_other_code_names_both(tiny, tmp_path, monkeypatch):
 
 def test_an_unfinished_run_of_other_code_is_mentioned(tiny, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(bl.optim, "MEMORY", 10)
+        patch.setattr(bl.optim, "USUAL_STEPS", 10)
         bl.train(tiny, on_epoch=stop_after(1))
     with pytest.warns(UserWarning, match="is an unfinished run of these settings"):
         bl.train(tiny)
@@ -96,7 +96,7 @@ def test_an_unfinished_run_of_other_code_is_mentioned(tiny, monkeypatch):
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [("gates", "non_negative"), ("model", "unit"), ("optim.LARS", "_is_spike"), ("gates.GATES", "ste")],
+    [("gates", "non_negative"), ("head", "unit"), ("optim.LARS", "_is_spike"), ("gates.GATES", "ste")],
 )
 def test_any_patch_is_seen(owner, name, monkeypatch):
     before, found = training_code(), pkgutil.resolve_name(f"bayesncl_lite.{owner}")
@@ -149,7 +149,7 @@ def test_a_frozen_run_goes_on_when_its_source_has_gone(tiny, tiny_run, tmp_path,
 def test_damaged_features_of_the_right_size_are_made_again(tiny, tiny_run, tmp_path):
     run = bl.train(tiny, frozen_from=tiny_run.folder)
     h = run.encode().h.clone()
-    for path in (tmp_path / "data").rglob("features.f32"):
+    for path in (tmp_path / "data").glob("cache/features/*/features*"):
         path.write_bytes(bytes(path.stat().st_size))
     assert torch.equal(run.encode().h, h)
 
@@ -199,7 +199,7 @@ def test_seeding_the_cpu_leaves_every_gpu_alone(tiny_run, monkeypatch):
         (torch.mps, "manual_seed"),
     ):
         monkeypatch.setattr(module, name, seeded.append)
-    assert bl.load(tiny_run.folder).model.gate is not None
+    assert bl.load(tiny_run.folder).model.head.gate is not None
     with hardware.seeded(torch.device("cpu"), 1, 2):
         number = torch.initial_seed()
     assert seeded == []

@@ -14,7 +14,7 @@ from bayesncl_book.studies.cost import flops_per_pair
 from bayesncl_lite.cli import main
 from bayesncl_lite.gates import Encoding
 from bayesncl_lite.model import Encoder
-from bayesncl_lite.runs import claiming, training
+from bayesncl_lite.runs import checkpoint, claiming, training
 from bayesncl_lite.runs import folder as runs
 from bayesncl_lite.scoring.dynamics import GradientRecorder, correlations, snapshot_epochs
 from bayesncl_lite.step import Learner
@@ -58,7 +58,7 @@ def test_what_each_method_computes(tiny):
 
     def encode(**settings):
         torch.manual_seed(0)
-        return Encoder(tiny.replace(**settings)).eval()(images)
+        return Encoder.of(tiny.replace(**settings)).eval()(images)
 
     cl, ncl, gated = (encode(method=method) for method in ("cl", "ncl", "bayesncl"))
     assert torch.equal(cl.u, gated.u) and cl.g.min() < 0 == ncl.g.min()
@@ -66,7 +66,11 @@ def test_what_each_method_computes(tiny):
     assert torch.equal(encode(gate="gumbel").g, gated.g)  # evaluation is noiseless
     assert torch.equal(encode(gate="soft").mask, gated.alpha)
     assert encode(method="topk", prior=0.25).mask.sum(dim=1).tolist() == [4] * 8
-    assert [layer.out_features for layer in Encoder(tiny.replace(gate_depth=3)).gate[::2]] == [32, 16, 16]
+    assert [layer.out_features for layer in Encoder.of(tiny.replace(gate_depth=3)).head.gate[::2]] == [
+        32,
+        16,
+        16,
+    ]
 
 
 def test_killed_and_resumed_equals_uninterrupted(tiny, tiny_flags, tmp_path):
@@ -84,7 +88,7 @@ def test_killed_and_resumed_equals_uninterrupted(tiny, tiny_flags, tmp_path):
 @pytest.mark.parametrize("writes", range(12))
 @pytest.mark.filterwarnings("ignore:.*training code differs")
 def test_a_stop_between_any_two_writes_is_harmless(tiny, tiny_run, tmp_path, monkeypatch, writes):
-    write, left = runs.write_atomically, iter(range(writes + 1))
+    write, left = claiming.write_atomically, iter(range(writes + 1))
 
     def write_until_stopped(*arguments):
         if next(left, None) is None:
@@ -92,7 +96,7 @@ def test_a_stop_between_any_two_writes_is_harmless(tiny, tiny_run, tmp_path, mon
         write(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        for module in (runs, formats, claiming):
+        for module in (checkpoint, formats, claiming):
             patch.setattr(module, "write_atomically", write_until_stopped)
         bl.train(tiny, out=tmp_path)
     assert bl.train(tiny, out=tmp_path).finished
@@ -146,7 +150,7 @@ def test_a_newer_format_is_refused(tiny_run, tmp_path, refused):
 
 
 def test_a_run_stored_in_format_1_opens_whole(request):
-    folder = request.path.parent / "data/run-format-1"
+    folder = request.config.rootpath / "tests/data/run-format-1"
     run, stored = bl.load(folder), json.loads((folder.parent / "run-format-1.json").read_text())
     assert run.finished and run.manifest["format_version"] == 1 and run.config.digest() == stored["digest"]
     assert len(run.history) == len(run.dynamics) == run.config.epochs
@@ -244,7 +248,8 @@ def test_the_recorder_computes_its_definitions():
     for step in range(5):
         u, z = torch.zeros(8, 4, requires_grad=True), torch.zeros(8, 4, requires_grad=True)
         u.grad, z.grad = 4 * du[step], 4 * dz[step]
-        recorder.add(Encoding(None, u, z, None, None, g[step].relu()), torch.tensor(4.0))
+        recorder.watch(Encoding(None, u, z, None, None, g[step].relu()))
+        recorder.add(torch.tensor(4.0))
     want = {
         "gv": du.var(1, correction=0).mean(0),
         "gv_steps": du.sum(1).var(0, correction=0),

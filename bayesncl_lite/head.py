@@ -1,0 +1,159 @@
+"""Heads: what turns a backbone's features into an `Encoding`, and the loss that trains it."""
+
+import math
+import numbers
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from . import gates, losses
+from .config import CONTRASTIVE, Config, check_layer
+from .gates import Encoding
+from .losses import unit, widen
+from .system import UserError
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers with a ReLU between each two."""
+    check_layer(*widths[:2])
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+class Head(nn.Module):
+    """What all heads share. By itself it has no weights, and only scales features [N, `width`] to length one.
+
+    `objective`, if it is set, takes the place of InfoNCE, and is called with an encoding and `config`.
+    """
+
+    def __init__(self, width: int, standardise: bool = False, temperature: float = 0.2) -> None:
+        super().__init__()
+        if not isinstance(width, int | numbers.Integral) or width < 1:
+            raise UserError(f"width is the number of features that the head reads, 1 or more; got {width!r}")
+        self.width: int = width
+        self.temperature: float = temperature
+        self.standardise: nn.Module = nn.BatchNorm1d(width, affine=False) if standardise else nn.Identity()
+        self.gate: nn.Sequential | None = None
+        self.objective: Callable[[Encoding, Config], Tensor] | None = None
+        self.config: Config = Config()
+        self.terms: dict[str, Tensor] = {}  # of the last loss, by name, for a run's history
+
+    def forward(self, h: Tensor) -> Encoding:
+        return gates.ungated(h, self.standardise(h))
+
+    def contrastive(self, encoding: Encoding) -> Tensor:
+        """InfoNCE of 2N rows, of which row i and row i + N are partners."""
+        if len(encoding.g) % 2:
+            raise UserError(f"the loss needs two views of each thing, so 2N rows; got {len(encoding.g)}")
+        if self.objective is not None:
+            return self.objective(encoding, self.config)
+        return self.info_nce(encoding)
+
+    def info_nce(self, encoding: Encoding) -> Tensor:
+        first, second = encoding.g.chunk(2)
+        return losses.info_nce(first, second, self.temperature)
+
+    def loss(self, encoding: Encoding) -> Tensor:
+        """InfoNCE, plus any losses that the head put into the encoding."""
+        terms = {"contrastive": self.contrastive(encoding), **encoding.losses}
+        self.terms = {name: term.detach() for name, term in terms.items()}
+        return torch.stack(list(terms.values())).sum()
+
+
+class GatedHead(Head):
+    """The projector, the gate and their loss, for any encoder's features [N, `width`].
+
+    `head(h)` gives an `Encoding`, whose `g` holds the gated features. `head.loss(encoding)` takes 2N rows, of
+    which row i and row i + N are views of one thing. The other rows are its negatives: in a loop of several
+    processes, those of this process alone. The other arguments are the settings of the same names.
+    `gelu_gradient` is off, as on the paper's ImageNet-100: under Adam it drives whole rows to zero.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        hidden: int = 2048,
+        dimensions: int = 256,
+        *,
+        method: str = "bayesncl",
+        prior: float = 0.8,
+        kl_weight: float = 3e-5,
+        temperature: float = 0.2,
+        gate: str = "ste",
+        gate_start: float = 0.5,
+        gate_depth: int = 2,
+        stop_gradient: bool = True,
+        gelu_gradient: bool = False,
+        renormalise: bool = True,
+        remedy: str = "none",
+        standardise: bool = False,
+    ) -> None:
+        super().__init__(width, standardise, temperature)
+        if method not in CONTRASTIVE:
+            raise UserError(f"method must be one of {', '.join(CONTRASTIVE)}; got {method!r}")
+        Config(**{name: value for name, value in locals().items() if name in SETTINGS})  # refuses bad values
+        self.method, self.remedy, self.gate_name = method, remedy, gate
+        self.prior, self.kl_weight = prior, kl_weight
+        self.stop_gradient, self.gelu_gradient, self.renormalise = stop_gradient, gelu_gradient, renormalise
+
+        self.projector: nn.Module = mlp(width, hidden, dimensions)
+        if method == "bayesncl":  # built last, so that at one seed every method has the same projector
+            self.gate = mlp(width, *[hidden, hidden // 2][: gate_depth - 1], dimensions)
+            self.shift_gate(math.log(gate_start / (1 - gate_start)))
+        self.prevalence = gates.Prevalence(dimensions) if remedy != "none" else None
+
+    def forward(self, h: Tensor) -> Encoding:
+        if h.ndim != 2 or h.shape[1] != self.width:
+            raise UserError(
+                f"GatedHead takes features [N, {self.width}]; got {list(h.shape)}. "
+                "For tokens [N, T, D], pool over T or flatten to [N T, D]"
+            )
+        x = self.standardise(h)
+        u = widen(self.projector(x))  # [N, K], as are all that follow
+        z = unit(self.rectified(u))
+        if self.prevalence is not None:
+            z = self.prevalence(z, reweight=self.remedy == "ipw")
+        if self.gate is not None:
+            logits = widen(self.gate(x.detach() if self.stop_gradient else x))
+            alpha = logits.sigmoid()
+            mask = gates.find(self.gate_name)(logits, alpha, self.training)
+        elif self.method == "topk":
+            alpha = mask = gates.top_k(z, max(1, int(self.prior * z.shape[1] + 1e-9)))
+        else:
+            alpha = mask = torch.ones_like(z)
+        return Encoding(h, u, z, alpha, mask, unit(z * mask))
+
+    def rectified(self, u: Tensor) -> Tensor:
+        if self.method == "cl":
+            return u
+        return gates.non_negative(u) if self.gelu_gradient else F.relu(u)
+
+    def loss(self, encoding: Encoding) -> Tensor:
+        """InfoNCE of the gated features, plus `kl_weight` times the gates' KL term."""
+        contrastive, kl = self.contrastive(encoding), self.kl(encoding)
+        self.terms = {"contrastive": contrastive.detach(), "kl": kl.detach()}
+        return contrastive + self.kl_weight * kl
+
+    def info_nce(self, encoding: Encoding) -> Tensor:
+        if self.renormalise:
+            return super().info_nce(encoding)
+        first, second = (encoding.z * encoding.mask).chunk(2)
+        return losses.info_nce(first, second, self.temperature, normalise=False)
+
+    def kl(self, encoding: Encoding) -> Tensor:
+        if self.gate is None:
+            return encoding.g.new_zeros(())
+        if self.prevalence is not None and self.remedy == "prevalence-prior":
+            return losses.bernoulli_kl(encoding.alpha, self.prevalence.prior(self.prior))
+        return losses.bernoulli_kl(encoding.alpha, self.prior)
+
+    @torch.no_grad()
+    def shift_gate(self, logit: float) -> None:
+        """Add to every logit of the gate."""
+        self.gate[-1].bias.add_(logit)  # type: ignore[index,operator]
+
+
+SETTINGS = ("hidden", "dimensions", *GatedHead.__init__.__kwdefaults__)  # type: ignore[misc]

@@ -1,0 +1,65 @@
+"""All that training has produced so far, and the files that it is written to."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from ..system import UserError
+from ..system.files import write_atomically
+from ..system.formats import inert, read_tensors, write_tensors
+from .folder import CHECKPOINT, DYNAMICS, HISTORY, WEIGHTS
+
+
+@dataclasses.dataclass
+class Checkpoint:
+    """Empty for a run that has not begun."""
+
+    state: dict[str, Tensor] = dataclasses.field(default_factory=dict)
+    dynamics: dict[str, Tensor] = dataclasses.field(default_factory=dict)
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    scaler: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Checkpoint":
+        path = folder / CHECKPOINT
+        if not path.exists():
+            if (folder / WEIGHTS).exists():
+                raise UserError(
+                    f"{folder} has no {CHECKPOINT} to resume from; fresh=True or --fresh trains it again"
+                )
+            return cls()
+        tensors, metadata = read_tensors(path)
+        stated = metadata.pop("checksum", None)
+        if stated and stated != _checksum(tensors, metadata):
+            raise UserError(f"{path} is damaged: its contents do not match its checksum")
+        history, scaler = json.loads(metadata["history"]), json.loads(metadata["scaler"])
+        return cls(tensors, _under("dynamics.", tensors), history, scaler)
+
+    def write(self, folder: Path, finished: bool, probe: dict[str, str] | None = None) -> None:
+        """The checkpoint goes first: after a kill, the other files are written again from it."""
+        tensors = self.state | {f"dynamics.{name}": values for name, values in self.dynamics.items()}
+        metadata = {"history": json.dumps(self.history), "scaler": json.dumps(self.scaler)}
+        write_tensors(folder / CHECKPOINT, tensors, metadata | {"checksum": _checksum(tensors, metadata)})
+        write_tensors(folder / WEIGHTS, _under("model.", self.state), probe)
+        write_tensors(folder / DYNAMICS, self.dynamics)
+        history = pd.DataFrame(self.history or {"epoch": []}).rename(columns=inert)
+        write_atomically(folder / HISTORY, history.to_csv(index=False))
+        if finished:
+            (folder / CHECKPOINT).unlink()
+
+
+def _checksum(tensors: dict[str, Tensor], metadata: dict[str, str]) -> str:
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
