@@ -7,7 +7,7 @@ BIN := .venv/bin
 endif
 
 # On Linux, torch comes with several gigabytes of CUDA libraries. `make CPU=1 ...` does without them.
-ifdef CPU
+ifeq ($(CPU),1)
 export PIP_EXTRA_INDEX_URL := https://download.pytorch.org/whl/cpu
 endif
 
@@ -50,7 +50,7 @@ install: .venv/.for-book
 .venv/.for-test: COVERS = book lint benchmark
 
 .venv/.for-%: pyproject.toml requirements.txt
-	@$(PYTHON) -c "import shutil, sys; sys.platform == 'linux' and not ('$(CPU)' or shutil.which('nvidia-smi')) and print('No NVIDIA GPU found. For a much smaller torch, stop now and add CPU=1 to this command.')"
+	@$(PYTHON) -c "import shutil, sys; sys.platform == 'linux' and not ('$(CPU)' == '1' or shutil.which('nvidia-smi')) and print('No NVIDIA GPU found. For a much smaller torch, stop now and add CPU=1 to this command.')"
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $(WANTED)
 	@$(BIN)/python -c "[open('.venv/.for-' + name, 'w') for name in '$* $(COVERS)'.split()]"

@@ -12,13 +12,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..data.joining import Names, Rows, paired
 from ..metrics import per_dimension
 from ..scoring.controls import check_density, thinned
 from ..scoring.monosemanticity import monosemanticity
 from ..scoring.subject import Labelled, support
 from ..scoring.table import ENTROPY_KINDS, Scores, scores_from
 from ..system import UserError, hardware
-from .inputs import Inputs, Names, gather, row_order
+from .inputs import Inputs, gather
 
 
 @dataclass(frozen=True)
@@ -92,15 +93,18 @@ def _audited(inputs: Inputs, density: float | None) -> Audit:
 def _several(models: Mapping, labels: Any, density: float | None, embeddings: Any) -> Audits:
     if not models:
         raise UserError("the dict of models is empty")
-    found, earlier = Audits(), list[tuple[Names, int, bool]]()
+    found, earlier = Audits(), list[tuple[Rows, bool]]()
     for name, features in models.items():
         try:
             inputs = gather(features, labels, embeddings)
-            for names, rows, by_name in earlier:
-                row_order(inputs.names, names, "earlier models", may_join=by_name and inputs.by_name)
-                if rows != len(inputs.features):
-                    raise UserError(f"it has {len(inputs.features)} rows, and an earlier model {rows}")
-            earlier.append((inputs.names, len(inputs.features), inputs.by_name))
+            rows = Rows(np.arange(len(inputs.features)), inputs.names)
+            for theirs, by_name in earlier:
+                if len(theirs.values) != len(rows.values):
+                    raise UserError(
+                        f"it has {len(rows.values)} rows, and an earlier model {len(theirs.values)}"
+                    )
+                paired(rows, theirs, "earlier models", may_join=by_name and inputs.by_name)
+            earlier.append((rows, inputs.by_name))
             found[str(name)] = _audited(inputs, density)
         except UserError as error:
             raise UserError(f"{name}: {error}") from None

@@ -5,26 +5,21 @@ import collections
 import re
 import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..data import tables
-from ..data.label_table import MIN_ID_ROWS, is_label_name, parquet_frame, row_names
-from ..data.tables import INDEX_NAME, Row, Table, column_name, counts_up
+from ..data.joining import Rows
+from ..data.tables import INDEX_NAME, Row, Table, column_name, counts_up, is_label_name
 from ..system import UserError
 
-
-class Features(NamedTuple):
-    values: np.ndarray  # float32 [N, K]
-    columns: list[str]  # from the header, if there is one
-    titles: list[str]  # of the same columns, for messages
-    names: dict[str, list[str]]  # the columns that name the rows
-    first_line: int
-    numbered_header: bool  # pandas names unnamed columns 0, 1, 2, ...
+MIN_ID_ROWS = 8  # fewer whole numbers may all differ by chance
 
 
-def read_features(path: Path) -> Features:
+def read_features(path: Path, key: str) -> Rows:
+    if path.suffix.lower() in tables.FRAME_SUFFIXES:
+        return _from_frame(path, key)
     table = Table(path, spaces=True)
     table.refuse_totals([*table.head[-2:-1], *collections.deque(table, 1)])
     filled = [c for c in range(table.width) if any(c < len(row) and row[c] for row in table.body)]
@@ -66,7 +61,7 @@ def read_features(path: Path) -> Features:
     if len(matrix) > 4 and matrix[-1].any() and np.allclose(matrix[:-1].sum(axis=0), matrix[-1], rtol=2e-3):
         raise table.error(row.line, "this is a row of totals; remove it")
     headings = [header[c] for c in columns] if header and not numbered else []
-    return Features(matrix, headings, [column_name(header, c) for c in columns], names, first_line, numbered)
+    return Rows(matrix, names, [column_name(header, c) for c in columns], headings, first_line, numbered)
 
 
 def _has_number(cells: list[str], column: int) -> bool:
@@ -149,25 +144,28 @@ def _refuse_cell(table: Table, row: Row, columns: list[int], decimal: str) -> No
             )
 
 
-def read_parquet(path: Path, key: str) -> Features:
+def _from_frame(path: Path, key: str) -> Rows:
     """The column `key`; else the one column of lists; else every column of numbers but names and labels."""
-    frame = parquet_frame(path, key)
-    names, lists = (
-        row_names(frame),
-        [c for c in frame if any(isinstance(x, np.ndarray) for x in frame[c].dropna()[:1])],
-    )
-    if len(lists) > 1 and not key:
-        raise UserError(f"{path} has several columns of lists, {lists}; choose one as {path}:NAME")
+    frame = tables.read_frame(path)
+    names = {f"column {c}": list(map(str, frame[c])) for c in frame if _is_index(frame[c])}
+    lists = [c for c in frame if any(isinstance(x, np.ndarray | list) for x in frame[c].dropna()[:1])]
+    if key not in lists if key else len(lists) > 1:
+        raise UserError(f"the columns of lists in {path} are {lists}; choose one as {path}:NAME")
     if column := key or next(iter(lists), ""):
         if (gaps := np.flatnonzero(frame[column].isna())).size:
             raise UserError(f"column {column} of {path} has no list in row {gaps[0]} (counted from 0)")
-        try:
-            return Features(np.stack(frame[column].tolist()), [], [f"the lists in {column}"], names, 1, False)
-        except ValueError:
-            raise UserError(f"the lists in column {column} of {path} are not all of one length") from None
+        if frame[column].map(len).nunique() > 1:
+            raise UserError(f"the lists in column {column} of {path} are not all of one length")
+        return Rows(frame[column].tolist(), names, [f"the lists in {column}"])
     numbers = frame.select_dtypes(["number", "bool"])
     columns = [c for c in numbers if f"column {c}" not in names and not is_label_name(c)]
     if not columns:
         raise UserError(f"{path} has no column of features")
     values = numbers[columns].to_numpy(np.float32, na_value=np.nan)
-    return Features(values, columns, [f"column {c}" for c in columns], names, 1, False)
+    return Rows(values, names, [f"column {c}" for c in columns], columns)
+
+
+def _is_index(column: pd.Series) -> bool:
+    whole, text = pd.api.types.is_integer_dtype(column), isinstance(column.iloc[0], str)
+    distinct = (text or (whole and len(column) >= MIN_ID_ROWS)) and column.is_unique
+    return (whole or text) and (distinct or bool(INDEX_NAME.fullmatch(str(column.name))))

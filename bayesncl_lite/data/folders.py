@@ -5,15 +5,15 @@ import os
 import re
 import unicodedata
 import warnings
-from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ..system import UserError, and_more
 from ..system.formats import read_lines
 from . import disk_arrays, pictures
-from .label_table import read_labels
-from .labels import classes_among, joined
+from .label_table import labels_of_images
+from .labels import classes_among
 from .splitting import Entry, Source
 from .tables import file_and_key
 
@@ -26,64 +26,56 @@ LITTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "__
 Found = list[tuple[Path, str | None]]  # files with their class names
 
 
-def for_training(folder: Path, classes_file: str = "", table: str = "") -> Source:
-    """The images to train and to evaluate on, shuffled. `table` labels those that have no class folder."""
-    wanted = _wanted_classes(Path(classes_file)) if classes_file else None
-    root = _unwrapped(folder, wanted)
-    train, held_out = _split_folders(root)
-    with warnings.catch_warnings():
-        if table:
-            warnings.filterwarnings("ignore", ".* is read as unlabelled")
-        found = _labelled(_unwrapped(train, wanted) if train else root, wanted, loose_too=bool(table))
-    if not found:
-        raise _no_images(train or folder)
-    known = {label for _, label in found}
-    others = [_labelled(_unwrapped(each, known), wanted, known, bool(table)) for each in held_out]
+def for_training(folder: Path, classes_file: str = "", table: str = "", first_rules: bool = False) -> Source:
+    """The images to train and to evaluate on, shuffled. Under `first_rules` fewer layouts are known."""
+    layout = _Layout(_wanted_classes(Path(classes_file)) if classes_file else set(), bool(table), first_rules)
+    root = _unwrapped(folder, layout.wanted)
+    train, *held_out = layout.splits(root)
+    parts = {train: layout.images(train)}
+    if not parts[train]:
+        raise _no_images(train)
+    parts |= {other: layout.images(other, {label for _, label in parts[train]}) for other in held_out}
     if table:
-        found, *others = _with_table([found, *others], root, table, wanted)
-    classes, test = {label for _, label in found}, []
-    for candidate, images in zip(held_out, others, strict=True):
-        if images and any(label for _, label in images) == any(classes):
-            test = images
+        parts = _with_table(parts, root, table, layout.wanted)
+    classes, test = {label for _, label in parts[train]}, []
+    for other in held_out:
+        if parts[other] and any(label for _, label in parts[other]) == any(classes):
+            test = parts[other]
             break
         warnings.warn(
-            f"{candidate} is not used: it has no images laid out or labelled as in {train}", stacklevel=2
+            f"{other} is not used: it has no images laid out or labelled as in {train}", stacklevel=2
         )
     if unseen := {label for _, label in test} - classes - {None}:
         warnings.warn(f"class {min(map(str, unseen))!r} has test images but no training images", stacklevel=2)
-    files = [(path, label, "train" if test else None) for path, label in found]
+    files = [(path, label, "train" if test else None) for path, label in parts[train]]
     files += [(path, label, "test") for path, label in test]
     # Sorting by a hash shuffles in the same way on every machine.
-    return _source(
-        root, sorted(files, key=lambda file: hashlib.sha256(_name(file[0], root).encode()).digest())
-    )
+    files.sort(key=lambda file: hashlib.sha256(_name(file[0], root).encode()).digest())
+    return _source(root, files)
 
 
-def _with_table(parts: list[Found], root: Path, table: str, wanted: set[str] | None) -> list[Found]:
-    """The same images, with the table's label for each that has none."""
-    in_folders = {label for part in parts for _, label in part if label}
-    labels = read_labels(*file_and_key(table), classes=in_folders)
-    paths = [path for part in parts for path, label in part if label is None]
-    if not (labels.names and paths):
-        lack = (
-            f"every image in {root} has a class folder" if labels.names else "it has no column of file names"
-        )
-        raise UserError(f"the labels in {table} cannot be used: {lack}")
-    names = [_name(path, root) for path in paths]
-    rows = max((joined(names, keys) for keys in labels.names.values()), key=lambda rows: sum(map(bool, rows)))
-    if not any(rows):
-        example = next(iter(labels.names.values()))[0]
-        raise UserError(f"no row of {table} names an image: it has {example!r}, and the images {names[0]!r}")
-    claims = Counter(row for each in rows for row in each)
-    if shared := next((row for row, count in claims.items() if count > 1), -1) + 1:
-        first, second = [name for name, each in zip(names, rows, strict=True) if shared - 1 in each][:2]
-        raise UserError(f"one row of {table} names both {first} and {second}; add the folders to its names")
-    given = [set(labels.values[each].tolist()) for each in rows]
-    if several := [name for name, each in zip(names, given, strict=True) if len(each) > 1]:
-        warnings.warn(f"{and_more(several)} has several labels in {table}, so none is used", stacklevel=2)
-    label_of = {path: min(each) for path, each in zip(paths, given, strict=True) if len(each) == 1}
-    labelled = [[(path, label or label_of.get(path)) for path, label in part] for part in parts]
-    return [[pair for pair in part if not wanted or pair[1] in wanted] for part in labelled]
+def _with_table(parts: dict[Path, Found], root: Path, table: str, wanted: set[str]) -> dict[Path, Found]:
+    """The table's labels. An image that it lacks keeps its folder's, unless it mostly contradicts those."""
+    everything = [pair for found in parts.values() for pair in found]
+    tables = {Path(table): everything}
+    if not file_and_key(table)[0].exists():  # each split may have its own
+        own = {folder / Path(table).name: found for folder, found in parts.items()}
+        tables = {path: found for path, found in own.items() if file_and_key(path)[0].exists()} or tables
+    given: dict[str, str | None] = {}
+    for path, found in tables.items():
+        given |= labels_of_images({_name(file, root): label for file, label in found}, path)
+    agreed = [
+        given[name] == label for path, label in everything if label and (name := _name(path, root)) in given
+    ]
+    are_classes = 2 * sum(agreed) >= len(agreed)
+
+    def labelled(found: Found) -> Found:
+        found = [
+            (path, given.get(_name(path, root), label if are_classes else None)) for path, label in found
+        ]
+        return [(path, label) for path, label in found if not wanted or label in wanted]
+
+    return {folder: labelled(found) for folder, found in parts.items()}
 
 
 def for_embedding(path: Path) -> Source:
@@ -93,11 +85,9 @@ def for_embedding(path: Path) -> Source:
     files = list(_walk(path))
     if not files:
         raise _no_images(path)
-    root = _unwrapped(path, None)
+    layout = _Layout(set())
     with warnings.catch_warnings(action="ignore"):  # advice on layouts is for training
-        train, held_out = _split_folders(root)
-        parts = [train, *held_out] if train else [root]
-        labels = dict(pair for part in parts for pair in _labelled(_unwrapped(part, None), None))
+        labels = dict(pair for split in layout.splits(_unwrapped(path, ())) for pair in layout.images(split))
     complete = all(labels.get(file) for file in files)
     return _source(path, [(file, labels[file] if complete else None, None) for file in files])
 
@@ -158,10 +148,10 @@ def _occupied(folder: Path) -> tuple[list[Path], list[Path]]:
     return [child for child in folders if next(_walk(child), None)], files
 
 
-def _unwrapped(folder: Path, classes: Collection[str | None] | None) -> Path:
+def _unwrapped(folder: Path, classes: Collection[str | None]) -> Path:
     """Step into a folder's only subfolder, as unpacking an archive often leaves one."""
     folders, files = _occupied(folder)
-    if len(folders) == 1 and not files and _text(folders[0].name) not in (classes or ()):
+    if len(folders) == 1 and not files and _text(folders[0].name) not in classes:
         return _unwrapped(folders[0], classes)
     return folder
 
@@ -172,53 +162,63 @@ def _split_name(name: str) -> tuple[str, str]:
     return (found[0], FILLERS.sub("", name[: found.start()] + name[found.end() :])) if found else ("", name)
 
 
-def _split_folders(root: Path) -> tuple[Path | None, list[Path]]:
-    """The training folder and the held-out ones. Without the latter, `train` is just a class of vehicle."""
-    named = {child: _split_name(child.name) for child in _children(root)[0]}
-    trains = [child for child, (word, _) in named.items() if word in TRAIN]
-    train = min(trains, key=lambda child: len(child.name), default=None)
-    rest = named[train][1] if train else ""  # train_station and test_tube are classes
-    held_out = [child for word in HELD_OUT for child, name in named.items() if name == (word, rest)]
-    if not (train and held_out):
-        if len(held_out) > 1:
-            raise UserError(f"{root} has {held_out[0].name} and {held_out[1].name}, but no folder train")
-        return None, []
-    folders, files = _occupied(root)
-    if others := [path for path in folders + files if path not in (train, *held_out)]:
-        warnings.warn(f"{and_more(others)} is outside the split folders and is not used", stacklevel=2)
-    return train, held_out
+class _Layout(NamedTuple):
+    """What the subfolders stand for."""
 
+    wanted: set[str]  # the classes to use, if not all
+    has_table: bool = False
+    first_rules: bool = False
 
-def _labelled(
-    folder: Path, wanted: set[str] | None, known: set[str | None] | None = None, loose_too: bool = False
-) -> Found:
-    """The images of one split. `known` holds the training split's classes, if this is another split."""
-    folders, loose = _occupied(folder)
-    if wanted and not (loose_too and wanted.isdisjoint(_text(child.name) for child in folders)):
-        named = {_text(child.name): child for child in folders}
-        found: Found = [(path, name) for name in sorted(wanted & set(named)) for path in _walk(named[name])]
-        if known is None and (missing := wanted - {name for _, name in found}):
-            raise UserError(f"{folder} has no images of class {and_more(sorted(missing))}")
-        return found
-    found = [(path, _text(child.name)) for child in folders for path in _walk(child)]
-    if known is None:
-        direct = sum(path.parts[len(folder.parts) + 1 : -1] in ((), ("images",)) for path, _ in found)
-        by_class = len(folders) > 1 and len(loose) <= max(1, len(found) // 10) and 2 * direct >= len(found)
-        if len(folders) > 1 and not by_class:
-            warnings.warn(
-                f"{folder} is read as unlabelled, since its images are not all one folder down; "
-                "if its subfolders are classes, list them in a file and pass it as --classes",
-                stacklevel=2,
+    def splits(self, root: Path) -> list[Path]:
+        """The training folder, then the held-out ones. Without those, `train` is just a class of vehicle."""
+        named = {
+            child: (child.name.lower(), "") if self.first_rules else _split_name(child.name)
+            for child in _children(root)[0]
+        }
+        trains = [child for child, (word, _) in named.items() if word in TRAIN]
+        train = min(trains, key=lambda child: len(child.name), default=None)
+        rest = named[train][1] if train else ""  # train_station and test_tube are classes
+        held_out = [child for word in HELD_OUT for child, name in named.items() if name == (word, rest)]
+        if not (train and held_out):
+            if len(held_out) > 1:
+                raise UserError(f"{root} has {held_out[0].name} and {held_out[1].name}, but no folder train")
+            return [root]
+        folders, files = _occupied(root)
+        if others := [path for path in folders + files if path not in (train, *held_out)]:
+            warnings.warn(f"{and_more(others)} is outside the split folders and is not used", stacklevel=2)
+        return [train, *held_out]
+
+    def images(self, split: Path, known: set[str | None] | None = None) -> Found:
+        """Those of one split. `known` holds the training split's classes, if this is another split."""
+        folder = split if self.first_rules else _unwrapped(split, known or self.wanted)
+        folders, loose = _occupied(folder)
+        picked = [child for child in folders if _text(child.name) in self.wanted]
+        found: Found = [(path, _text(child.name)) for child in picked or folders for path in _walk(child)]
+        if picked or (self.wanted and not self.has_table):
+            if known is None and (missing := self.wanted - {name for _, name in found}):
+                raise UserError(f"{folder} has no images of class {and_more(sorted(missing))}")
+            return found if picked else []
+        if known is None:
+            places = [()] if self.first_rules else [(), ("images",)]
+            direct = sum(path.parts[len(folder.parts) + 1 : -1] in places for path, _ in found)
+            by_class = (
+                len(folders) > 1 and len(loose) <= max(1, len(found) // 10) and 2 * direct >= len(found)
             )
-    else:
-        by_class = None not in known and any(name in known for _, name in found)
-    if not by_class:
-        return [(path, None) for path in loose + [path for path, _ in found]]
-    if loose_too:
-        return found + [(path, None) for path in loose]
-    if loose:
-        warnings.warn(f"{and_more(loose)} is in no class folder and is not used", stacklevel=2)
-    return found
+            if len(folders) > 1 and not (by_class or self.has_table):
+                warnings.warn(
+                    f"{folder} is read as unlabelled, since its images are not all one folder down; "
+                    "if its subfolders are classes, list them in a file and pass it as --classes",
+                    stacklevel=2,
+                )
+        else:
+            by_class = None not in known and any(name in known for _, name in found)
+        if not by_class:
+            return [(path, None) for path in loose + [path for path, _ in found]]
+        if self.has_table:
+            return found + [(path, None) for path in loose]
+        if loose:
+            warnings.warn(f"{and_more(loose)} is in no class folder and is not used", stacklevel=2)
+        return found
 
 
 def _wanted_classes(path: Path) -> set[str]:

@@ -1,4 +1,4 @@
-"""Labels in whatever form they come, as class names and numbers; and rows matched by their names."""
+"""Labels in whatever form they come, as class names and numbers."""
 
 import re
 import unicodedata
@@ -63,33 +63,3 @@ def class_numbers(names: Iterable[str | None], classes: Sequence[str]) -> Tensor
 def warn_of_unlabelled(count: int, where: object) -> None:
     if count:
         warnings.warn(f"{count:,} rows of {where} have no label, or -1, and are not scored", stacklevel=2)
-
-
-def joined(names: Sequence[str], keys: Sequence[str]) -> list[list[int]]:
-    """For each name, the rows of `keys` that name the same thing. Either may leave out folders or suffix."""
-    whole: dict[str, list[int]] = {}
-    by_tail: dict[str, list[int]] = {}
-    for row, key in enumerate(keys):
-        for form in _forms(key):
-            whole.setdefault(form, []).append(row)
-            for tail in _tails(form):
-                by_tail.setdefault(tail, []).append(row)
-
-    def rows(name: str) -> list[int]:
-        for form in _forms(name):
-            shorter = (whole[tail] for tail in _tails(form) if tail in whole)
-            if found := whole.get(form) or by_tail.get(form) or next(shorter, None):
-                return found
-        return []
-
-    return list(map(rows, names))
-
-
-def _forms(name: str) -> list[str]:
-    """With its suffix and without. A spreadsheet's guard against formulas is no part of it."""
-    name = unicodedata.normalize("NFC", name).replace("\\", "/").lstrip("'")
-    return list(dict.fromkeys([name, re.sub(r"\.[A-Za-z]\w*$", "", name)]))
-
-
-def _tails(name: str) -> list[str]:
-    return [name[place + 1 :] for place, letter in enumerate(name) if letter == "/"]

@@ -60,11 +60,10 @@ def _read(config: Config, reading: ReadingRules) -> Dataset:
         raise UserError(f"data must be a folder of images or an .npz or .npy file; got {path}")
     if archives.views_width(path):
         return splitting.scorable(archives.read_views(path, reading), path)
-    source = (
-        folders.for_training(path, config.classes, config.labels)
-        if path.is_dir()
-        else archives.read(path, reading)
-    )
+    if path.is_dir():
+        source = folders.for_training(path, config.classes, config.labels, reading.first_rules)
+    else:
+        source = archives.read(path, reading)
     dataset = decoding.decoded(source, path, stored_side(config), reading, (config.classes, config.labels))
     return splitting.scorable(dataset, path)
 

@@ -1,7 +1,9 @@
-"""The rows and numbers of a delimited text file, as a spreadsheet or a script saved it."""
+"""The rows and numbers of a table, as a spreadsheet or a script saved it."""
 
 import csv
+import io
 import itertools
+import json
 import math
 import re
 from collections import Counter
@@ -10,14 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..system import UserError
 from ..system.formats import check_file, read_lines
 
 HEAD_ROWS = 200
 DELIMITERS = "\t;|,"  # a comma comes last, because it may be a decimal mark
+FRAME_SUFFIXES = (".parquet", ".jsonl")
 INDEX_NAME = re.compile(
-    r"(|#|no\.?|index|idx|unnamed: ?0|row|file|filename|path|name|(.*[ _.-])?id|(?-i:.*[a-z]I[dD]))", re.I
+    r"(|#|no\.?|index|idx|unnamed: ?0|row|file|file_?name|path|name|(.*[ _.-])?id|(?-i:.*[a-z]I[dD]))", re.I
 )
 LABEL_NAME = re.compile(
     r"((.+[_.-])?label|class|classe|target|category|categorie|y)s?([ _]?(name|id|index))?", re.I
@@ -38,9 +42,12 @@ class Table:
     """Finds the delimiter from the first rows. With `spaces`, runs of spaces may be it."""
 
     def __init__(self, path: Path, spaces: bool = False) -> None:
-        self.path, self.lines = path, read_lines(path)
+        self.path, self.is_frame = path, path.suffix.lower() in FRAME_SUFFIXES
+        self.lines = _lines_of(read_frame(path)) if self.is_frame else read_lines(path)
         lines = list(itertools.islice((line for line in self.lines if line.strip()), HEAD_ROWS))
-        self.delimiter = _delimiter(lines, DELIMITERS + " " * spaces)
+        self.delimiter = (
+            "\t" if self.is_frame else _delimiter(lines, DELIMITERS + " " if spaces else DELIMITERS)
+        )
         self.head = list(itertools.islice(self, HEAD_ROWS))
         if not self.head:
             raise UserError(f"{path} is empty")
@@ -85,7 +92,39 @@ class Table:
         names = rest if first == "#" and len(row.cells) > self.width else [first.removeprefix("# "), *rest]
         if len(names) > self.width:
             raise self.error(row.line, f"column {names[self.width]} has no values on most lines")
-        return self.padded(Row(row.line, [""] * (len(names) == self.width - 1) + names))
+        return self.padded(Row(row.line, ["", *names] if len(names) == self.width - 1 else names))
+
+
+def read_frame(path: Path) -> pd.DataFrame:
+    """A Parquet or JSON Lines file, with its index as a column if that does more than count."""
+    check_file(path)
+    try:
+        if path.suffix.lower() == ".parquet":
+            frame = pd.read_parquet(path)
+        else:
+            frame = pd.DataFrame([json.loads(line) for line in read_lines(path) if line.strip()])
+    except ImportError:
+        raise UserError(f"reading {path} needs pyarrow: pip install pyarrow") from None
+    except (ValueError, TypeError, OSError) as error:
+        raise UserError(f"{path} is truncated, damaged or no {path.suffix} file: {error}") from None
+    if frame.empty:
+        raise UserError(f"{path} is empty")
+    if not frame.index.equals(pd.RangeIndex(len(frame))):
+        frame = frame.reset_index(drop=frame.index.name in frame.columns)
+    return frame.rename(columns=str)
+
+
+def _lines_of(frame: pd.DataFrame) -> list[str]:
+    """The columns that may hold names or classes, as text. Fractions and lists are neither."""
+    fractions = [name for name, column in frame.select_dtypes("floating").items() if (column % 1).any()]
+    nested = [name for name, column in frame.items() if not all(map(np.isscalar, column.dropna()[:1]))]
+    return list(
+        io.StringIO(frame.drop(columns=fractions + nested).to_csv(sep="\t", index=False, na_rep="NaN"))
+    )
+
+
+def is_label_name(name: str) -> bool:
+    return name.lower() != "y" and bool(LABEL_NAME.fullmatch(name))  # y may follow x
 
 
 def column_name(header: list[str], column: int) -> str:
@@ -93,9 +132,9 @@ def column_name(header: list[str], column: int) -> str:
     return f"column {header[column] if header and header[column] else column + 1}"
 
 
-def counts_up(cells: list[str]) -> bool:
+def counts_up(cells: Sequence[str]) -> bool:
     """Whether the cells read 0, 1, 2, ... or 1, 2, 3, ..."""
-    return any(cells == [str(n) for n in range(start, start + len(cells))] for start in (0, 1))
+    return any(all(cell == str(n) for n, cell in enumerate(cells, start)) for start in (0, 1))
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> "csv._reader":  # type: ignore[name-defined]
@@ -121,7 +160,7 @@ def parse(cell: str, decimal: str) -> float | None:
     if _OTHER[decimal] in whole + fraction or "_" in cell:
         return None
     try:
-        return float(whole + "." * len(mark) + fraction)
+        return float(whole + mark.replace(",", ".") + fraction)
     except ValueError:
         return None
 
@@ -152,11 +191,8 @@ def decimal_mark(table: Table, first_line: int, columns: list[int]) -> str:
             by_point, by_comma = parse(cell, "."), parse(cell, ",")
             if (by_point is None) != (by_comma is None):
                 return "," if by_point is None else "."
-            if (
-                not doubt
-                and by_point is not None
-                and ("," in cell or ("." in cell and table.delimiter == ";"))
-            ):
+            may_group = "," in cell or ("." in cell and table.delimiter == ";")
+            if may_group and by_point is not None and not doubt:
                 doubt = table.error(
                     row.line,
                     f"{cell} may be {by_point:g} or {by_comma:g}; save without thousands separators"
@@ -169,9 +205,6 @@ def decimal_mark(table: Table, first_line: int, columns: list[int]) -> str:
 
 def file_and_key(argument: str | Path) -> tuple[Path, str]:
     """FILE, or FILE:NAME for one array or column of several."""
-    path, key = Path(argument).expanduser(), ""
-    head, _, tail = str(path).rpartition(":")
-    if not path.exists() and Path(head).is_file():
-        path, key = Path(head), tail
-    check_file(path)
-    return path, key
+    path = Path(argument).expanduser()
+    head, _, key = str(path).rpartition(":")
+    return (Path(head), key) if not path.exists() and Path(head).is_file() else (path, "")

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from ..auditing.audits import Audit, Audits, audit_classes
-from ..auditing.inputs import row_order
 from ..data import ReadingRules, objects
+from ..data.joining import Rows, paired
 from ..data.pictures import data_url
 from ..data.splitting import warn_of_faults
 from ..losses import unit
@@ -98,10 +98,12 @@ def _about_audit(audited: Audit, images: Any) -> dict[str, Any]:
     assert features is not None, "`audit` keeps them"
     names = [entry.name for entry in source.entries]
     in_folder = any(path.is_dir() for path in objects.paths_in(images))
-    order = row_order(audited.names, {"file names": names}, "images") if in_folder else None
-    if order is None and len(names) != len(features):
-        raise UserError(f"the audit has {len(features)} rows, but there are {len(names)} images")
-    names = names if order is None else [names[row] for row in order]
+    files = Rows(np.array(names), {"file names": names} if in_folder else {})
+    files, columns = paired(Rows(features, audited.names), files, "images")
+    names = files.values.tolist()
+    audited = dataclasses.replace(
+        audited, sentence=f"{audited.sentence} Images were joined to rows by {columns or 'position'}."
+    )
     rows = _rows(features, audited)
     wanted = {names[n] for row in rows for n in row["top"]}
     pixels = {entry.name: x for entry, x in source.squares(THUMBNAIL, ReadingRules()) if entry.name in wanted}

@@ -53,6 +53,10 @@ class Pretrained(nn.Module):
             raise UserError(
                 f"{config.backbone} cannot take images of image_size {self.size}: {cause}"
             ) from None
+        if first.ndim != 2 or len(first) != 1:
+            raise UserError(
+                f"{config.backbone} must give features [N, D]; for one image it gave {list(first.shape)}"
+            )
         if not first.is_meta and (first - second).norm() > 1e-3 * first.norm():
             raise UserError(f"{config.backbone} gives other features at each call, so they cannot be stored")
         self.width = first.shape[1]
@@ -64,7 +68,7 @@ class Pretrained(nn.Module):
 
 
 class _Pooled(nn.Module):
-    """A transformers model's class token; else its pooled output; else the mean of its tokens."""
+    """A transformers model's class token; else its pooled output; else its mean over positions."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -79,11 +83,14 @@ class _Pooled(nn.Module):
         if self.by_token:
             return output.last_hidden_state[:, 0]
         pooled = getattr(output, "pooler_output", None)
-        return output.last_hidden_state.mean(dim=1) if pooled is None else pooled.flatten(1)
+        if pooled is not None:
+            return pooled.flatten(1)
+        states = output.last_hidden_state  # tokens [N, T, D], or a map [N, D, H, W]
+        return states.mean(dim=(2, 3) if states.ndim == 4 else 1)
 
 
 def from_timm(config: Config) -> tuple[nn.Module, int]:
-    timm, name = _library("timm", config, "pretrained"), config.backbone.partition(":")[2]
+    timm, name = _library("timm", config), config.backbone.partition(":")[2]
     # Only a registered architecture can be built again without the network.
     known = timm.list_pretrained()
     if name not in known and name not in {full.split(".")[0] for full in known}:
@@ -99,7 +106,7 @@ def from_timm(config: Config) -> tuple[nn.Module, int]:
 
 def from_transformers(config: Config) -> tuple[nn.Module, int]:
     """No code from the hub is run, and no pickle is read."""
-    library, name = _library("transformers", config, "hf"), config.backbone.partition(":")[2]
+    library, name = _library("transformers", config), config.backbone.partition(":")[2]
     with _loading(config) as fetch:
         described = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
         if hasattr(described, "mask_ratio"):
@@ -146,13 +153,11 @@ def _pixel_rule(processor: Any) -> tuple[list[float], list[float], bool]:
     raise UserError("its processor does more to a colour than shift and scale it")
 
 
-def _library(name: str, config: Config, extra: str) -> Any:
+def _library(name: str, config: Config) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise UserError(
-            f"backbone {config.backbone} needs {name}: pip install 'bayesncl-lite[{extra}]'"
-        ) from None
+        raise UserError(f"backbone {config.backbone} needs {name}: pip install {name}") from None
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import logging
 import math
 import pickle
 import re
@@ -25,6 +26,7 @@ from .files import write_atomically
 
 NUMPY_SUFFIXES = (".npz", ".npy")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # or it prints a line about an empty file
 
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
@@ -60,9 +62,10 @@ def check_file(path: Path) -> None:
 def read_lines(path: Path) -> list[str]:
     """The lines of a UTF-8, UTF-16 or Windows-1252 file, each with its ending."""
     check_file(path)
-    decoded = bs4.UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup
-    if text is None or "\0" in text or decoded.contains_replacement_characters:
+    # Any bytes are Latin-1, so it ends the search before an encoding is guessed.
+    decoded = bs4.UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252", "latin-1"])
+    text = decoded.unicode_markup or ""
+    if decoded.original_encoding == "latin-1" or "\0" in text:
         raise UserError(f"{path} is not a text file; save it as UTF-8 text")
     return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
 

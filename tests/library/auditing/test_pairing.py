@@ -29,7 +29,7 @@ def test_the_output_says_what_was_read(capsys):
     arguments = ["audit", str(CASES / "features.csv"), str(CASES / "labels.csv")]
     said = (
         "Features: 3 columns (f0, f1, f2). Labels: column label. "
-        "Row names: the features' column file; the labels' column file."
+        "Rows were joined by the features' column file and the labels' column file."
     )
     assert main(arguments) == 0 and said in capsys.readouterr().out
     assert main([*arguments, "--json"]) == 0 and said in capsys.readouterr().err

@@ -87,11 +87,19 @@ def mirror(tmp_path, monkeypatch):
             host.asked.append((name, wanted))
             if (mood := getattr(host, name)) == "gone":
                 return self.send_error(404)
+            if not self.headers["User-Agent"].startswith("bayesncl"):
+                return self.send_error(403)
+            if mood == "page":
+                self.send_response(200)
+                self.end_headers()
+                return self.wfile.write(b"<html>Too many requests</html>")
             body = whole[wanted * (mood != "no ranges") :]
             self.send_response(200 if len(body) == len(whole) else 206)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write({"cut": body[:1000], "silent": body[:500], "wrong": body[::-1]}.get(mood, body))
+            self.wfile.write(
+                {"cut": body[:1000], "silent": body[:500], "wrong": body[:9] + body[:8:-1]}.get(mood, body)
+            )
             time.sleep(0.5 * (mood == "silent"))
 
         def log_message(self, *_):
@@ -121,6 +129,10 @@ def test_download_then_read(empty_data_folder, mirror):
     assert data.classes == ("apple", "bee")
     assert np.array_equal(data.train.images.permute(0, 3, 1, 2).flatten(1), mirror.pixels)
     assert main(["download", "cifar100"]) == 0 and mirror.asked == [("mirror", 0)]
+    (empty_data_folder / CIFAR100.filename).unlink()  # the workflow's cache holds only the unpacked files
+    assert main(["download", "cifar100"]) == 0 and mirror.asked == [("mirror", 0)]
+    (empty_data_folder / CIFAR100.base_folder / "test").write_text("damaged")
+    assert main(["download", "cifar100"]) == 0 and len(load_data(bl.Config(data="cifar100")).test) == 4
 
 
 @pytest.mark.parametrize(
@@ -128,26 +140,28 @@ def test_download_then_read(empty_data_folder, mirror):
     [
         ("gone", "whole", 0),
         ("wrong", "whole", 0),
-        ("cut", "whole", 1000),
-        ("cut", "no ranges", 1000),
-        ("silent", "whole", 500),
+        ("cut", "whole", 999),
+        ("cut", "no ranges", 999),
+        ("silent", "whole", 499),
     ],
 )
 def test_the_original_host_takes_over_where_the_mirror_stopped(
-    empty_data_folder, mirror, monkeypatch, first, second, start
+    empty_data_folder, mirror, monkeypatch, capsys, first, second, start
 ):
     monkeypatch.setattr(cifar, "TIME_OUT", 0.3 if first == "silent" else 30)
     mirror.mirror, mirror.original = first, second
     assert main(["download", "cifar100"]) == 0 and mirror.asked == [("mirror", 0), ("original", start)]
     assert len(load_data(bl.Config(data="cifar100")).train) == 4
+    assert f"Trying {CIFAR100.url}, which can take an hour" in capsys.readouterr().err
 
 
-def test_a_failed_download_gets_one_line_and_goes_on(empty_data_folder, mirror, refused, monkeypatch):
-    monkeypatch.setenv("BAYESNCL_PROGRESS", "0")
-    mirror.mirror, mirror.original = "cut", "gone"
-    assert "404" in refused("download", "cifar100") and not cifar.is_present("cifar100")
+@pytest.mark.parametrize(("second", "fault"), [("gone", "404"), ("page", "not an archive")])
+def test_a_failed_download_is_named_and_goes_on(empty_data_folder, mirror, capsys, second, fault):
+    mirror.mirror, mirror.original = "cut", second
+    assert main(["download", "cifar100"]) == 2 and not cifar.is_present("cifar100")
+    assert fault in capsys.readouterr().err.splitlines()[-1]
     mirror.mirror = "whole"
-    assert main(["download", "cifar100"]) == 0 and mirror.asked[-1] == ("mirror", 1000)
+    assert main(["download", "cifar100"]) == 0 and mirror.asked[-1] == ("mirror", 999)
 
 
 def test_a_shuffled_superset_of_cifar_gives_the_books_images_in_its_order(empty_data_folder, monkeypatch):

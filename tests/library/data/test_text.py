@@ -1,5 +1,6 @@
 import pytest
 
+from bayesncl_lite import UserError
 from bayesncl_lite.system.formats import read_lines
 
 TEXTS = [
@@ -23,3 +24,16 @@ def test_every_documented_encoding_gives_the_same_lines(tmp_path, text, encoding
 def test_utf_8_is_never_taken_for_windows_1252(tmp_path, text):
     (tmp_path / "a.csv").write_bytes(text.encode())
     assert "".join(read_lines(tmp_path / "a.csv")) == text
+
+
+@pytest.mark.parametrize("text", ["10µm\n", "≥5µm\n", "label\n10µm\n≥5µm\n20°C\n"])
+def test_units_in_utf_8_stay_as_they_are(tmp_path, text):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    assert "".join(read_lines(tmp_path / "a.csv")) == text
+
+
+@pytest.mark.parametrize("content", [b"a\x81\xe9\n", "a,b\n".encode("utf-16-le"), b"\x89PNG\x90"])
+def test_no_other_encoding_is_guessed(tmp_path, content):
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(UserError, match="save it as UTF-8"):
+        read_lines(tmp_path / "a.csv")

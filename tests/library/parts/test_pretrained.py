@@ -12,6 +12,7 @@ import bayesncl_lite as bl
 from bayesncl_book.studies import baselines, cost
 from bayesncl_lite.data.pairs import StoredPairs
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.parts.pretrained import Pretrained
 from bayesncl_lite.runs.encoding import view_features
 
 timm = pytest.importorskip("timm")
@@ -106,7 +107,7 @@ def test_failures_are_one_line_and_leave_no_run(hub, tiny_flags, tmp_path, refus
     hub.online = False
     assert "no route to the hub" in refused(*command, "timm:resnet18.a1_in1k")
     monkeypatch.setitem(sys.modules, "timm", None)
-    assert "bayesncl-lite[pretrained]" in refused(*command, "timm:resnet18.a1_in1k")
+    assert refused(*command, "timm:resnet18.a1_in1k").endswith("needs timm: pip install timm\n")
     assert not (tmp_path / "run").exists()
 
 
@@ -182,6 +183,12 @@ FAMILIES = {
         {"size": 64, "crop_size": 64},
         lambda out: out.pooler_output,
     ),
+    "Segformer": (
+        {"depths": [1] * 4, "hidden_sizes": [8, 8, 8, 16], "num_attention_heads": [1] * 4},
+        "Segformer",
+        UNRESIZED,
+        lambda out: out.last_hidden_state.mean(dim=(2, 3)),
+    ),
     "EfficientNet": (
         {"width_coefficient": 0.1, "depth_coefficient": 0.1, "hidden_dim": 128, "initializer_range": 0.5},
         "EfficientNet",
@@ -231,6 +238,12 @@ def test_a_model_with_missing_weights_or_random_features_is_refused(tiny, tmp_pa
     )
     with pytest.raises(bl.UserError, match="lack the weights embeddings.cls_token"):
         Encoder.of(config)
+
+
+@pytest.mark.parametrize("network", [torch.nn.Identity(), torch.nn.Flatten(0, 2)], ids=["map", "rows"])
+def test_what_is_not_a_row_for_each_image_is_refused(tiny, network):
+    with pytest.raises(bl.UserError, match=r"must give features \[N, D\]"):
+        Pretrained(tiny, network, [0.0] * 3, [1.0] * 3)
 
 
 def test_a_model_that_takes_patches_is_named(tiny, tmp_path):
