@@ -3,13 +3,13 @@
 import html
 import math
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayesncl_book import Finding
 from bayesncl_book.studies import records, trail
-from bayesncl_book.studies.baselines import RIVALS
 from bayesncl_book.studies.catalogue import NAMES, claims_of
 from bayesncl_book.studies.claims import (
     DIRECTION_ONLY,
@@ -24,14 +24,8 @@ from bayesncl_book.studies.claims import (
 from bayesncl_book.studies.grids import STUDIES, declared
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_lite.scoring.paired import above, effects, interval, mean_and_spread
-from bayesncl_lite.scoring.table import ENTROPY_KINDS, SCORES
+from bayesncl_lite.scoring.table import SCORES
 
-CONSISTENCY = [
-    *(f"consistency{kind}" for kind in ("", "_shuffled", "_excess", "_supported", "_held_out")),
-    *("near_silent", "consistency_gate_off"),
-]
-ENTROPIES = [*(f"entropy_{kind}" for kind in ENTROPY_KINDS), "active_ratio", "density", "gates_open"]
-ACCURACY = ["knn_top1", "linear_top1", "linear_top5"]
 ANSWERS = {REPRODUCED: "yes", NOT_REPRODUCED: "no"}
 _TINTS = {
     REPRODUCED: "#009E7340",
@@ -77,21 +71,18 @@ def scores(
         }
         for (scale, arm), group in rows.groupby(["scale", "arm"], sort=False)
     }
-    return _styled(pd.DataFrame.from_dict(table, orient="index")).set_caption(_caption(rows))
+    return styled_table(pd.DataFrame.from_dict(table, orient="index")).set_caption(_caption(rows))
 
 
-def verdicts(found: Iterable[Verdict | Claim], questions: bool = False, scale: str = "") -> Any:
-    """Claims with their verdicts, at one scale or at all. Our own `questions` get yes or no."""
+def verdicts(found: Iterable[Verdict | Claim], questions: bool = False) -> Any:
+    """Claims with their verdicts. Our own `questions` get yes or no."""
     judged = [verdict for item in found for verdict in (assess(item) if isinstance(item, Claim) else [item])]
-    judged = [verdict for verdict in judged if verdict.scale.startswith(scale)]
     table = pd.DataFrame(
         {
             "source": v.source,
             "claim": html.escape(v.statement) + _small_print(v),
             "paper's effect": _figure(v.paper, 2, "+"),
-            "ours [95% interval]": _figure(v.ours, 2, "+")
-            + (f" [{v.low:+.2f},\u00a0{v.high:+.2f}]" if math.isfinite(v.low) else "")
-            + (f"\n{v.share:z.0%} of the paper's" if math.isfinite(v.share) else ""),
+            "ours [95% interval]": _effect(v).replace(", ", ",\u00a0") + _share(v),
             "scale": v.scale and f"{v.scale}, {_seeds(v.seeds)}",
             "verdict": ANSWERS.get(v.refined, v.refined) if questions else _both_verdicts(v),
             "see": _links(v),
@@ -101,23 +92,44 @@ def verdicts(found: Iterable[Verdict | Claim], questions: bool = False, scale: s
     caption = ""
     if table.scale.nunique() == 1:
         caption, table = table.scale[0] and f"Scale: {table.scale[0]}.", table.drop(columns="scale")
-    table = table.drop(columns=["source", "paper's effect"] * questions + ["see"] * (not table.see.any()))
+    if questions:
+        table = table.drop(columns=["source", "paper's effect"])
+    if not table.see.any():
+        table = table.drop(columns="see")
     styled = _with_tinted_verdicts(table).format(str, subset=table.columns.intersection(["claim", "see"]))
     return styled.set_caption(caption)
 
 
+def recorded_verdicts(claims: Sequence[Claim], questions: bool = False) -> Any:
+    """`verdicts` of the claims that have rows, or a line that says that none has."""
+    from IPython.display import Markdown  # the command `study` imports this module, and needs no IPython
+
+    judged = [verdict for claim in claims for verdict in assess(claim) if verdict.seeds]
+    if not judged:
+        return Markdown(f"*Not run: none of these {len(claims)} has the runs that it needs.*")
+    return verdicts(judged, questions)
+
+
+def _share(verdict: Verdict) -> str:
+    return f"\n{verdict.share:z.0%} of the paper's" if math.isfinite(verdict.share) else ""
+
+
 def _both_verdicts(verdict: Verdict) -> str:
-    return verdict.refined + f"\n(first rule: {verdict.verdict})" * (verdict.refined != verdict.verdict)
+    if verdict.refined == verdict.verdict:
+        return verdict.verdict
+    return f"{verdict.refined}\n(first rule: {verdict.verdict})"
 
 
 def _small_print(verdict: Verdict) -> str:
     if not verdict.terms:
         return ""
-    names = " and ".join(dict.fromkeys(trail.score_name(column) for *_, column in verdict.terms))
-    return (
-        f"<br><small>Score: {html.escape(names)}. Margin: {verdict.floor:g}.</small><details><summary>"
-        f"<small>command</small></summary><code>{html.escape(trail.command_of(verdict))}</code></details>"
-    )
+    text = trail.subtraction_of(verdict)
+    if verdict.floor:
+        text += f". Margin: {verdict.floor:g}"
+    steps = [trail.rows_of(verdict)] if verdict.seeds else []
+    code = "<br>".join(f"<code>{html.escape(step)}</code>" for step in (*steps, trail.command_of(verdict)))
+    folded = f"<details><summary><small>details</small></summary>{code}</details>"
+    return f"<br><small>{html.escape(text)}.</small>{folded}"
 
 
 def _links(verdict: Verdict) -> str:
@@ -133,7 +145,8 @@ def _seeds(count: int) -> str:
 
 
 def _seed_range(counts: pd.Series) -> str:
-    return f"{counts.min()} to " * int(counts.min() < counts.max()) + _seeds(counts.max())
+    most = _seeds(counts.max())
+    return f"{counts.min()} to {most}" if counts.min() < counts.max() else most
 
 
 def verdict_of(finding: Finding) -> str:
@@ -152,29 +165,6 @@ def findings(found: Iterable[Finding]) -> Any:
         for f in found
     )
     return _with_tinted_verdicts(table).format(str, subset="source")
-
-
-def rivals(columns: Sequence[str]) -> Any:
-    """BayesNCL beside the other sparse codes of the study `dinov2`."""
-    rows = rows_of("dinov2", scale="heads").query("arm == 'BayesNCL'")
-    return _by_prefix({name: (rows, f"{key}.") for key, name in RIVALS.items()}, columns, rows)
-
-
-def thinned(study: str, dataset: str = "") -> Any:
-    """Each arm of a study that thins them all to one density."""
-    rows = rows_of(study, dataset)
-    sources = {str(arm): (group, "matched.") for arm, group in rows.groupby("arm", sort=False)}
-    return _by_prefix(sources, (*CONSISTENCY[:2], "consistency_held_out", "retrieval_p5", "density"), rows)
-
-
-def _by_prefix(
-    sources: dict[str, tuple[pd.DataFrame, str]], columns: Sequence[str], rows: pd.DataFrame
-) -> Any:
-    table = {
-        name: {SCORES[c].heading: mean_and_spread(group[prefix + c], SCORES[c].places) for c in columns}
-        for name, (group, prefix) in sources.items()
-    }
-    return _styled(pd.DataFrame.from_dict(table, orient="index")).set_caption(_caption(rows))
 
 
 def scored(rows: pd.DataFrame, prefix: str) -> pd.DataFrame:
@@ -196,25 +186,27 @@ def in_words(differences: Iterable[float], unit: str = " points") -> str:
 
 
 def _caption(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return "Not run."
+    name = NAMES.get(rows.dataset.iloc[0], rows.dataset.iloc[0])
     notes = [
-        f"{NAMES.get(name := group.dataset.iloc[0], name)}, {describe_scale(group)}, "
-        f"{_seed_range(group.groupby('arm').size())}"
+        f"{name}, {describe_scale(group)}, {_seed_range(group.groupby('arm').size())}"
         for _, group in rows.groupby("scale")
     ]
-    spread = " Mean ± standard deviation." * (rows.seed.nunique() > 1)
-    return f"{'; '.join(notes)}.{spread}" if notes else "Not run."
+    caption = "; ".join(notes) + "."
+    return f"{caption} Mean ± standard deviation." if rows.seed.nunique() > 1 else caption
 
 
 def _with_tinted_verdicts(table: pd.DataFrame) -> Any:
     def tint(verdict: str) -> str:
         return f"font-weight: 600; background-color: {_TINTS.get(verdict.splitlines()[0], _GREY)}"
 
-    styled = _styled(table).set_table_attributes('class="dataframe records verdicts"')
+    styled = styled_table(table).set_table_attributes('class="dataframe records verdicts"')
     styled.set_table_styles([{"selector": "td, th", "props": "text-align: left"}])  # for JupyterLab
     return styled.hide(axis="index").map(tint, subset="verdict")
 
 
-def _styled(table: pd.DataFrame) -> Any:
+def styled_table(table: pd.DataFrame) -> Any:
     return table.style.format(escape="html").set_table_attributes('class="dataframe records"')
 
 
@@ -222,20 +214,31 @@ def _figure(value: float, places: int, sign: str = "") -> str:
     return f"{value:{sign}z.{places}f}" if math.isfinite(value) else "–"
 
 
-def beside_the_books(study: str, rows: pd.DataFrame) -> str:
-    """As plain text: each effect in `rows` of a study, beside the book's at the same preset."""
+def beside_the_records(path: Path, rows: pd.DataFrame) -> str:
+    """As plain text: each effect in `rows`, which a study's file holds at one scale, beside the recorded one.
 
-    def effect(verdict: Verdict | None) -> str:
-        if verdict is None or not verdict.seeds:
-            return "not run"
-        spread = f" [{verdict.low:+.2f}, {verdict.high:+.2f}]" * math.isfinite(verdict.low)
-        return f"{verdict.ours:+.2f}{spread}, {_seeds(verdict.seeds)}"
+    In a checkout a reader's rows join the book's in one file, so that file is named, and is never compared
+    with itself.
+    """
+    shipped, scale = records.SHIPPED / path.name, rows.scale.iloc[0]
+    recorded = records.read_file(shipped).drop_duplicates(records.KEY[:-1], keep="last")
+    recorded = recorded[recorded.scale == scale.split()[0]]
+    if path.resolve() == shipped.resolve():
+        recorded = recorded[recorded.scale != scale]
+    lines = []
+    for claim in claims_of(path.stem):
+        (here,), (there,) = assess(claim, lambda _: rows), assess(claim, lambda _: recorded)
+        if here.seeds:
+            lines += [claim.statement, f"    here {_effect(here)}, {_seeds(here.seeds)}: {here.refined}"]
+        if here.seeds and there.seeds:
+            lines.append(f"    recorded {_effect(there)}, {_seeds(there.seeds)}")
+    heading = "Effects, with their 95% intervals"
+    if len(recorded):
+        heading += f", beside those recorded in {shipped}"
+    return "\n".join([f"{heading}:", *lines]) if lines else ""
 
-    book, lines = records.read_file(records.SHIPPED / f"{study}.csv"), []
-    for claim in claims_of(study):
-        theirs = {verdict.preset: verdict for verdict in assess(claim, lambda _: book)}
-        for verdict in assess(claim, lambda _: rows):
-            if verdict.seeds:
-                here, there = effect(verdict), effect(theirs.get(verdict.preset))
-                lines.append(f"{claim.statement}\n    here {here}: {verdict.refined}\n    book {there}")
-    return "\n".join(["Effects, with their 95% intervals:", *lines] if lines else [])
+
+def _effect(verdict: Verdict) -> str:
+    if not math.isfinite(verdict.low):
+        return _figure(verdict.ours, 2, "+")
+    return f"{verdict.ours:+z.2f} [{verdict.low:+.2f}, {verdict.high:+.2f}]"

@@ -106,8 +106,8 @@ def test_the_course_of_training_ends_at_the_runs_scores(tiny_run):
 
 
 def test_thinning_sets_its_threshold_on_the_training_images(tiny):
-    tiny = tiny.replace(epochs=8)  # after three, the gated model is not always the sparser
-    ncl, gated = (bl.train(tiny, method=m, prior=0.8, kl_weight=0) for m in ("ncl", "bayesncl"))
+    tiny = tiny.replace(epochs=0)  # a new gate is half closed, so the gated model is the sparser
+    ncl, gated = (bl.train(tiny, method=m) for m in ("ncl", "bayesncl"))
     seen, target = ncl.encode(ncl.data.train.images).g, gated.encode(ncl.data.train.images).g
     threshold = seen.flatten().sort(descending=True).values[int((target > 1e-5).sum())]
     g = ncl.encode().g

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from bayesncl_book.studies.claims import NO_LOSS, Claim, judge
+from bayesncl_book.studies.claims import NO_LOSS, Claim, by_batch, judge
 from bayesncl_book.studies.grids import OPEN, PAIR, SKY_SHARES
 from bayesncl_lite.scoring.paired import Term, above
 from bayesncl_lite.scoring.table import SCORES
@@ -51,6 +51,9 @@ def _main(dataset: str) -> list[Claim]:
         ),
         claim("Table 11", "BayesNCL retrieves better than NCL", above("BayesNCL", "NCL", retrieval[dataset])),
     ]
+    if dataset == "cifar100":  # 64 is the quarter of the dimensions that is recorded in both modes
+        quarter = above("BayesNCL", "NCL", "retrieval_p5")
+        claims[-1] = dataclasses.replace(claims[-1], terms=quarter, paper_terms=claims[-1].terms)
     if dataset != "cifar10":
         claims += [
             claim(
@@ -241,21 +244,14 @@ def _rivals_the_gate(arm: str) -> dict[str, tuple[Term, ...]]:
     }
 
 
-def _gate_beats(rival: str, name: str) -> dict[str, tuple[Term, ...]]:
-    return {
-        f"BayesNCL has higher {SCORES[column].name} than {name}": (
-            (1, "BayesNCL", f"gate.{column}"),
-            (-1, "BayesNCL", f"{rival}.{column}"),
-        )
-        for column in (HELD_OUT, "retrieval_p5")
-    }
-
-
 def _over_half(arm: str, sign: int = 1) -> tuple[Term, ...]:
-    """The arm's lead in SC over NCL, less half of BayesNCL's."""
-    return (sign, arm, SC), (-0.5 * sign, "BayesNCL", SC), (-0.5 * sign, "NCL", SC)
+    """The arm's lead in SC over NCL, less half of BayesNCL's; or, with `sign` -1, the reverse."""
+    lead = (sign, arm, SC), (-sign, "NCL", SC)
+    half = (-0.5 * sign, "BayesNCL", SC), (0.5 * sign, "NCL", SC)
+    return lead + half if sign > 0 else half + lead
 
 
+OPEN_REMOVES_HALF = _over_half(OPEN, -1)
 GAIN = {
     "over half of that gain is there with shuffled labels": (
         *above("BayesNCL", "NCL", "consistency_shuffled"),
@@ -265,7 +261,7 @@ GAIN = {
     "the gate raises supported SC (added later)": above("BayesNCL", "NCL", "consistency_supported"),
     "batch norm in training mode enlarges the gain in SC": (
         *above("BayesNCL", "NCL", f"batch_statistics.{SC}"),
-        *above("NCL", "BayesNCL"),
+        *((-1, "BayesNCL", SC), (1, "NCL", SC)),
     ),
 }
 CAUSES = {
@@ -273,6 +269,9 @@ CAUSES = {
     "the learned gate has higher SC than a random one": above("BayesNCL", "random gate"),
     "the learned gate has higher supported SC than a random one (added later)": above(
         "BayesNCL", "random gate", "consistency_supported"
+    ),
+    "passing goes with prevalence more under a random gate than a learned one (added later)": above(
+        "random gate", "BayesNCL", "prevalence_pass"
     ),
     "renormalising raises SC": above("BayesNCL", "no renormalising"),
     "the gate raises SC without weight decay": above("BayesNCL without decay", "NCL without decay"),
@@ -284,13 +283,14 @@ CAUSES = {
 START: dict[str, tuple[Term, ...]] = {
     "the gate raises SC": above("BayesNCL", "NCL"),
     "starting open lowers SC": above("BayesNCL", OPEN),
-    "starting open removes over half of the gain in SC": _over_half(OPEN, -1),
+    "starting open removes over half of the gain in SC": OPEN_REMOVES_HALF,
     "the gate raises purity": above("BayesNCL", "NCL", "purity"),
     "the gate leaves fewer usable dimensions": above("NCL", "BayesNCL", "usable"),
 }
 
 
 MECHANISM = {
+    "starting open removes over half of the gain in SC (added later)": OPEN_REMOVES_HALF,
     "a random gate for the first 500 steps raises SC": above("brief random gate", "NCL"),
     "it gives over half of the gain in SC": _over_half("brief random gate"),
     "NCL with 128 dimensions gives under half": _over_half("NCL 128", -1),
@@ -301,17 +301,12 @@ ON_PHOTOGRAPHS: dict[str, tuple[Term, ...]] = {
     **START,
     **{text.replace(" (added later)", ""): terms for text, terms in GAIN.items()},
     "the gate raises SC in class-sorted batches": above("BayesNCL", "NCL", f"class_sorted.{SC}"),
-    "blocked features lie on the background more often than those let through": (
-        (1, "BayesNCL", "background.blocked"),
-        (-1, "BayesNCL", "background.passed"),
-    ),
 }
-BY_BATCH = f"batch_statistics.{SC}"
 LASTING: dict[str, tuple[Term, ...]] = {
-    "the gate raises SC at the end of training": above("BayesNCL", "NCL", BY_BATCH),
-    "starting open lowers SC at the end of training": above("BayesNCL", OPEN, BY_BATCH),
-    "the gate leaves fewer dimensions alive": above("NCL", "BayesNCL", "batch_statistics.active_ratio"),
-    "the gate raises detection": above("BayesNCL", "NCL", "batch_statistics.detection"),
+    "the gate raises SC at the end of training": by_batch(above("BayesNCL", "NCL")),
+    "starting open lowers SC at the end of training": by_batch(above("BayesNCL", OPEN)),
+    "the gate leaves fewer dimensions alive": by_batch(above("NCL", "BayesNCL", "active_ratio")),
+    "the gate raises detection": by_batch(above("BayesNCL", "NCL", "detection")),
 }
 RETRIEVAL: dict[str, tuple[Term, ...]] = {
     f"with {kept} dimensions kept, BayesNCL retrieves better than {name}": (
@@ -329,15 +324,8 @@ SUPPRESSION = Claim(
     ((-1, "BayesNCL", "prevalence_pass"),),
     scale="heads",
 )
-LEARNED_SUPPRESSION = Claim(
-    "Abstract",
-    "the learned gate holds back common features more than a random gate does (added later)",
-    "causes",
-    "cifar100",
-    above("random gate", "BayesNCL", "prevalence_pass"),
-)
 PAPER_CLAIMS = {
-    "CIFAR": [SUPPRESSION, LEARNED_SUPPRESSION, *_main("cifar10"), *_main("cifar100")],
+    "CIFAR": [SUPPRESSION, *_main("cifar10"), *_main("cifar100")],
     "dynamics": _dynamics("gv", "GV over rows") + _dynamics("gv_steps", "GV over steps"),
     "ablations": ABLATIONS,
     "ImageNet-100": _main("imagenet100"),
@@ -369,12 +357,6 @@ OUR_QUESTIONS = {
     "pretrained": _pretrained("raw features", "") + _pretrained("standardised features", " standardised"),
     "dinov2": _gate_raises(
         (SC, "consistency_shuffled", HELD_OUT, "retrieval_p5"), "dinov2", "cifar100", "DINOv2"
-    ),
-    "baselines": _at_heads(
-        "dinov2",
-        _gate_beats("ncl", "thinned NCL")
-        | _gate_beats("sae", "a TopK autoencoder")
-        | _gate_beats("nmf", "NMF"),
     ),
     "gain": _at_heads("main", GAIN | _rivals_the_gate("NCL")),
     "end_to_end": [
@@ -425,31 +407,30 @@ MAIN_CLAIMS = [
     _pick(_main("cifar10"), "BayesNCL has higher SC than NCL", "heads", "It does so on CIFAR-10 too."),
     _pick(_HUNDRED, "than Top-k", "heads", "It beats Top-k."),
     _pick(ABLATIONS, "than a soft one", "heads", "A hard gate beats a soft one."),
+    _pick([SUPPRESSION], "", "heads", "It holds back common features."),
     _pick(
-        [LEARNED_SUPPRESSION],
-        "",
-        "heads",
-        "It learns to hold back common features (against a random gate; added later).",
+        PAPER_CLAIMS["dynamics"], "AF-GV (GV over rows)", "heads", "It calms frequent features' gradients."
     ),
-    _pick(PAPER_CLAIMS["dynamics"], "AF-GV (GV over rows)", "heads", "It weakens the link of AF with GV."),
     _pick(_HUNDRED, "no probe accuracy", "lite", "It costs no probe accuracy."),
     _pick(_HUNDRED, "better than NCL", "heads", "It helps retrieval."),
     _pick(_main("imagenet100"), "BayesNCL has higher SC than NCL", "", "It raises SC on ImageNet-100."),
 ]
+
+
+def _of_the_gain(group: str, statement: str, words: str) -> Claim:
+    """One of our questions, asked of the gain as the authors score it."""
+    claim = _pick(OUR_QUESTIONS[group], statement, "heads", words)
+    return dataclasses.replace(claim, terms=by_batch(claim.terms))
+
+
+# The letters are rows of the table in `argument.py`.
 MAIN_QUESTIONS = [
-    _pick(
-        OUR_QUESTIONS["gain"],
-        "shuffled labels",
-        "heads",
-        "Is over half of the gain there with shuffled labels?",
-    ),
-    _pick(OUR_QUESTIONS["start"], "open lowers SC", "heads", "Does starting the gate open lower SC?"),
-    _pick(OUR_QUESTIONS["start"], "raises purity", "heads", "Does the gate raise purity?"),
-    _pick(
-        OUR_QUESTIONS["causes"],
-        "(added later)",
-        "heads",
-        "Does learning raise supported SC over a random gate (added later)?",
+    _of_the_gain("gain", "shuffled labels", "Row C: is over half of the gain there with shuffled labels?"),
+    _of_the_gain("start", "half of the gain in SC", "Row D: does starting open remove over half of it?"),
+    _of_the_gain("mechanism", "gain in SC (added later)", "Row E: the same question."),
+    _of_the_gain("tiny_imagenet", "half of the gain in SC", "Row F: the same question."),
+    _of_the_gain(
+        "mechanism", "on uncentred features", "Row H: does the gate raise SC on uncentred features?"
     ),
 ]
 

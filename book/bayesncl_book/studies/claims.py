@@ -23,6 +23,7 @@ MIN_STEPS = 1_000  # before this, the prior has hardly moved the gates
 CEILING = 99.5  # accuracies above this cannot be told apart
 MIN_SEEDS = 3
 NO_LOSS = -1.0  # "loses no accuracy" allows one percentage point
+BY_BATCH = "batch_statistics."  # starts the columns that are scored as the authors score
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Verdict:
     floor: float = 0.0  # the margin that the effect must exceed
     dataset: str = ""
     terms: tuple[Term, ...] = ()  # the arms and columns behind it
+    means: tuple[float, ...] = ()  # of each term, over the seeds that have them all
+    scale_key: str = ""  # what its rows have in the column `scale`
 
     @property
     def preset(self) -> str:
@@ -114,8 +117,11 @@ def describe_scale(rows: pd.DataFrame) -> str:
         return ""
     scale = rows.scale.iloc[0]
     # The name of a `paper-` preset alone would promise the paper's network.
-    small = scale.startswith("paper-") and set(rows.get("backbone", ())) == {"small"}
-    return f"{scale}, {'small backbone, ' * small}{rows.epochs.max()} epochs"
+    if scale.startswith("paper-") and all(
+        str(name).startswith("small") for name in rows.get("backbone", [""])
+    ):
+        scale += ", small backbone"
+    return f"{scale}, {rows.epochs.max()} epochs"
 
 
 def _can_test(claim: Claim, scale: str) -> bool:
@@ -137,23 +143,34 @@ def assess(claim: Claim, read: Callable[[str], pd.DataFrame] = records.read) -> 
     rows = rows[rows.dataset == claim.dataset]
     groups = [group for scale, group in rows.groupby("scale") if _can_test(claim, str(scale))]
     groups = [group for group in groups if len(effects(group, claim.terms))]
-    return [
-        dataclasses.replace(
-            judge(
-                claim.source,
-                claim.statement,
-                effects(group, claim.terms),
-                describe_scale(group),
-                paper,
-                claim.floor,
-            ),
-            study=claim.study,
-            dataset=claim.dataset,
-            terms=claim.terms,
-            objection=_objection(claim, group),
-        )
-        for group in groups or [rows[:0]]
-    ]
+    return [_verdict(claim, group, paper) for group in groups or [rows[:0]]]
+
+
+def _verdict(claim: Claim, rows: pd.DataFrame, paper: float) -> Verdict:
+    terms = claim.terms
+    if claim.source != "ours":
+        terms = as_the_authors_score(terms, rows)
+    sample = effects(rows, terms)
+    means = tuple(effects(rows, ((1, arm, column),))[sample.index].mean() for _, arm, column in terms)
+    return dataclasses.replace(
+        judge(claim.source, claim.statement, sample, describe_scale(rows), paper, claim.floor),
+        study=claim.study,
+        dataset=claim.dataset,
+        terms=terms,
+        means=means if len(sample) else (),
+        scale_key=rows.scale.iloc[0] if len(rows) else "",
+        objection=_objection(claim, rows),
+    )
+
+
+def by_batch(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+    return tuple((weight, arm, BY_BATCH + column) for weight, arm, column in terms)
+
+
+def as_the_authors_score(terms: tuple[Term, ...], rows: pd.DataFrame) -> tuple[Term, ...]:
+    """The terms with batch statistics, unless that loses a seed: some rows hold only the other mode."""
+    complete = effects(rows, by_batch(terms)).count() == len(effects(rows, terms))
+    return by_batch(terms) if complete and len(rows) else terms
 
 
 def _objection(claim: Claim, rows: pd.DataFrame) -> str:

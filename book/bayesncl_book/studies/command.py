@@ -7,13 +7,15 @@ from pathlib import Path
 
 from bayesncl_lite.cli.arguments import add_settings, settings_of
 from bayesncl_lite.config import PRESETS
+from bayesncl_lite.data import disk_arrays
 from bayesncl_lite.display.comparison import Comparison
-from bayesncl_lite.system import UserError
+from bayesncl_lite.runs.claiming import training_code
+from bayesncl_lite.system import UserError, outputs
 
 from .. import tables
 from . import records
 from .grids import STUDIES
-from .runner import OutOfTime, plan, run_study
+from .runner import Job, OutOfTime, plan, run_study
 
 
 def add_study(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,11 @@ def add_study(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--results", type=Path, metavar="DIR", help="where NAME.csv and its runs go (default: data/results)"
     )
-    parser.add_argument("--fresh", action="store_true", help="train every run again, in a new folder")
+    parser.add_argument(
+        "--fresh",
+        action="store_true",
+        help="train every run again, in a new folder; a stopped repeat goes on",
+    )
     parser.add_argument(
         "--minutes", type=float, default=math.inf, metavar="N", help="save and stop after about this long"
     )
@@ -39,31 +45,54 @@ def add_study(parser: argparse.ArgumentParser) -> None:
 def _study(arguments: argparse.Namespace) -> None:
     if not arguments.minutes > 0:
         raise UserError(f"--minutes must be positive; got {arguments.minutes}")
+    name, jobs = arguments.name, _chosen_jobs(arguments)
+    folder = arguments.results or records.results_folder()
+    # It marks a repeat of these very runs, by this very code, until that repeat is complete.
+    unfinished = f"{name}-{disk_arrays.digest([job.key for job in jobs], training_code())[:10]}.unfinished"
+    if arguments.fresh:
+        folder = records.repeat_folder(folder, unfinished)
+        print(f"Repeating in {folder}")
+    say = functools.partial(print, flush=True)
+    if arguments.dry_run:
+        run_study(name, jobs, folder, say, True)
+        return
+    plots = {job.dataset: folder / f"{name}-{job.dataset}.png" for job in jobs}
+    inputs = [Path(arguments.data).expanduser()] if "data" in settings_of(arguments) else []
+    outputs.writable([(plot, outputs.PLOT) for plot in plots.values()], inputs)
+    if arguments.fresh:
+        (folder / unfinished).touch()
+    try:
+        run_study(name, jobs, folder, say, False, arguments.minutes)
+    except OutOfTime:
+        saved = f"the rows in {folder} and the runs in {records.runs_folder(folder)}"
+        say(f"Stopped after {arguments.minutes:g} minutes; with {saved}, the same command goes on")
+        return
+    _report(folder / f"{name}.csv", jobs[0], plots)
+    (folder / unfinished).unlink(missing_ok=True)
+
+
+def _chosen_jobs(arguments: argparse.Namespace) -> list[Job]:
     jobs = plan(arguments.name, arguments.preset, arguments.seeds, **settings_of(arguments))
     for field, wanted in (("arm", arguments.arms), ("dataset", arguments.datasets)):
         known = list(dict.fromkeys(getattr(job, field) for job in jobs))
         if unknown := [name for name in wanted or () if name not in known]:
             raise UserError(f"study {arguments.name} has no {field} {unknown[0]!r}; it has {known}")
         jobs = [job for job in jobs if getattr(job, field) in (wanted or known)]
-    folder = arguments.results or records.results_folder()
-    if arguments.fresh:
-        folder = records.new_folder(folder)
-        print(f"Repeating in {folder}; after a stop, go on with --results {folder} in place of --fresh")
-    say = functools.partial(print, flush=True)
-    try:
-        run_study(arguments.name, jobs, folder, say, arguments.dry_run, arguments.minutes)
-    except OutOfTime:
-        say(f"Stopped after {arguments.minutes:g} minutes, with all saved; the same command goes on")
-        return
-    if arguments.dry_run:
-        return
-    rows = records.read_file(folder / f"{arguments.name}.csv")
-    rows = rows[rows.scale == jobs[0].scale].drop_duplicates(records.KEY[:-1], keep="last")
-    order = {arm: place for place, arm in enumerate(jobs[0].study.arms)}
-    for dataset, group in rows.groupby("dataset", sort=False):
+    if not jobs:
+        raise UserError(f"study {arguments.name} has none of those arms on those data sets")
+    return jobs
+
+
+def _report(path: Path, job: Job, plots: dict[str, Path]) -> None:
+    """Print and plot the rows of `path` that are at the job's scale."""
+    rows = records.read_file(path)
+    rows = rows[rows.scale == job.scale].drop_duplicates(records.KEY[:-1], keep="last")
+    order = {arm: place for place, arm in enumerate(job.study.arms)}
+    for dataset, plot in plots.items():
+        group = rows[rows.dataset == dataset]
         group = group.sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
         result = Comparison(group, "NCL" if "NCL" in set(group.arm) else group.arm.iloc[0])
-        result.save_plot(plot := folder / f"{arguments.name}-{dataset}.png")
+        result.save_plot(plot)
         print(f"\n{dataset}. {result}\nThe plot is in {plot}\n")
-    print(tables.beside_the_books(arguments.name, rows))
-    print(f"The rows are in {folder / arguments.name}.csv")
+    print(tables.beside_the_records(path, rows))
+    print(f"The rows are in {path}")

@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from bayesncl_book.studies import baselines, matching, measures, sparsity, tiny_imagenet, what_works
+from bayesncl_book.studies import matching, measures, sparsity, tiny_imagenet, what_works
 from bayesncl_book.studies.design import Arms, Study
 
 PAIR: Arms = {"NCL": {"method": "ncl"}, "BayesNCL": {"method": "bayesncl"}}
 OPEN = "starts open"
 TRIO: Arms = {**PAIR, OPEN: {"method": "bayesncl", "gate_start": 0.8}}
+UNCENTRED: Arms = {
+    f"{name} uncentred": {**arm, "backbone": "small-uncentred", "standardise": False}
+    for name, arm in TRIO.items()
+}
 METHODS: Arms = {
     "CL": {"method": "cl"},
     "NCL": PAIR["NCL"],
@@ -193,9 +197,9 @@ STUDIES |= {
         measure=sparsity.by_dimensions_kept,
     ),
     "dinov2": _on_heads(
-        "Do the findings hold on a self-supervised encoder, and how do a sparse autoencoder and NMF compare?",
+        "Do the findings hold on a self-supervised encoder?",
         PAIR,
-        measure=baselines.beside_the_gate,
+        measure=sparsity.in_both_modes,
         # 98 px is the size of DINOv2's small training crops. 527 epochs of 19 steps are 10,013.
         changes={
             **{"backbone": "hf:facebook/dinov2-small", "image_size": 98, "train_size": 5_000},
@@ -254,10 +258,7 @@ STUDIES |= {
             **TRIO,
             "brief random gate": {"gate_lr_ratio": 0.0, "gate_steps": 500},
             "NCL 128": {"method": "ncl", "dimensions": 128},
-            **{
-                f"{name} uncentred": {**arm, "backbone": "small-uncentred", "standardise": False}
-                for name, arm in TRIO.items()
-            },
+            **UNCENTRED,
         },
         measure=sparsity.in_both_modes,
         changes=SWEEP | {"precision": "fp32"},

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ import pandas as pd
 
 from bayesncl_lite.system import UserError
 from bayesncl_lite.system.files import write_atomically
-from bayesncl_lite.system.formats import read_own_csv
+from bayesncl_lite.system.formats import inert, read_own_csv
 from bayesncl_lite.system.locations import CHECKOUT, data_folder
 
 FORMAT_VERSION = 1
 KEY = ["scale", "dataset", "arm", "seed", "run"]
 FINGERPRINTS = ["data_fingerprint", "scoring_fingerprint", "test_fingerprint"]
 FROZEN = "frozen_weights"
+_NUMBERS = re.compile(r"(?:-?(?:\d+\.?\d*(?:e[-+]\d+)?|nan|inf)(?: |$))+")
 # A wheel carries the book's records, so that a downloaded chapter finds them.
 SHIPPED = CHECKOUT / "data/results" if CHECKOUT else Path(__file__).parent.parent / "_records"
 
@@ -26,8 +28,10 @@ def results_folder() -> Path:
     return (CHECKOUT or Path.cwd()) / "data/results"
 
 
-def new_folder(parent: Path) -> Path:
-    """A place below `parent` that has no rows and no runs."""
+def repeat_folder(parent: Path, unfinished: str) -> Path:
+    """The repeat below `parent` that holds the file `unfinished`, or else a new place."""
+    if stopped := sorted(parent.glob(f"repeat-*/{unfinished}")):
+        return stopped[0].parent
     return next(path for n in itertools.count(1) if not (path := parent / f"repeat-{n}").exists())
 
 
@@ -61,12 +65,18 @@ def read(study: str, scale: str | None = None) -> pd.DataFrame:
 def append(path: Path, row: dict[str, Any]) -> None:
     """Add a row, unless it is there. Earlier rows keep their text, and a kill leaves the file whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    text = {name: f"{v:.6g}" if isinstance(v, float) else str(v) for name, v in row.items()}
+    text = {_cell(name): _cell(value) for name, value in row.items()}
     with filelock.FileLock(path.with_suffix(".lock")):
         earlier = read_file(path, dtype=str, keep_default_na=False).to_dict("records")
         if not any(all(other[key] == text[key] for key in KEY) for other in earlier):
             rows = pd.DataFrame([*earlier, {"format_version": str(FORMAT_VERSION)} | text])
             write_atomically(path, rows.to_csv(index=False, lineterminator="\n"))
+
+
+def _cell(value: Any) -> str:
+    """Numbers stay numbers, and text stays text in a spreadsheet."""
+    text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    return text if _NUMBERS.fullmatch(text) else inert(text)
 
 
 @functools.cache

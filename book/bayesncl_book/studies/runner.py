@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bayesncl_book.studies import acceleration, cost, records
+from bayesncl_book.studies import acceleration, cost, records, sparsity
 from bayesncl_book.studies.grids import STUDIES, Study, declared
 from bayesncl_book.studies.records import FROZEN
 from bayesncl_lite.config import BUILT_IN, FORMAT_1, Config
@@ -24,11 +24,15 @@ from bayesncl_lite.runs.encoding import stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.runs.rows import PROVENANCE, check_labelled, fingerprints, row_of
 from bayesncl_lite.runs.settings import resolved
-from bayesncl_lite.runs.training import EpochHook, train_under
+from bayesncl_lite.runs.training import train_under
 from bayesncl_lite.scoring.table import SCORES
 from bayesncl_lite.system import UserError, hardware
 from bayesncl_lite.system.files import replacing, write_atomically
 from bayesncl_lite.system.locations import commit
+
+CHECK_SHARE = 0.25  # of a study's minutes, at most, go to finding the fastest way to step
+
+Measure = Callable[[Run], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,20 @@ class Job:
 
 class OutOfTime(Exception):
     """The minutes that a study was given are over."""
+
+
+@dataclass
+class _Clock:
+    deadline: float
+    has_saved: bool = False  # a call always gets somewhere, or repeating it would never end
+
+    def after_saving(self, _: object = None) -> None:
+        self.has_saved = True
+        self.watch()
+
+    def watch(self, *_: object) -> None:
+        if self.has_saved and time.monotonic() > self.deadline:
+            raise OutOfTime
 
 
 def plan(
@@ -161,56 +179,73 @@ def run_study(
     minutes: float = math.inf,
 ) -> None:
     """Complete `folder/name.csv`. After a kill or `OutOfTime`, the same call resumes."""
-    deadline = time.monotonic() + 60 * minutes
-
-    def watch_the_clock(_: object = None) -> None:
-        if time.monotonic() > deadline:
-            raise OutOfTime
-
+    clock, path = _Clock(time.monotonic() + 60 * minutes), folder / f"{name}.csv"
     todo = pending(name, jobs, folder)
     say(f"{name}: {len(jobs)} runs, {len(jobs) - len(todo)} recorded, {len(todo)} to do")
     _check_recorded(name, jobs, folder, say)
     if todo and todo[0].study.on_gpu and not dry_run:
-        todo = _at_their_fastest(todo, folder / f"{name}-device.json", say)
+        todo = _at_their_fastest(todo, folder / f"{name}-device.json", say, CHECK_SHARE * 60 * minutes)
     elif new := [job for job in todo if not _shared(job, folder)]:
         say(f"training {len(new)} of them takes about {estimate_seconds(new) / 60:,.1f} minutes here")
     if dry_run:
         return
     for number, job in enumerate(todo, 1):
-        if number > 1:
-            watch_the_clock()
-        measure = job.study.measure
-        if job.study.keeps_features:
-            measure = functools.partial(_keeping_features, job, folder / name)
-        root = records.runs_folder(folder)
-        row = _shared(job, folder) or measured(job.config, root, measure, on_epoch=watch_the_clock)
-        records.append(folder / f"{name}.csv", job.key | row)
+        clock.watch()
+        row = _shared(job, folder) or _trained_and_scored(job, path, clock, say)
+        records.append(path, job.key | row)
+        clock.has_saved = True
         say(f"[{number}/{len(todo)}] {job.dataset}, {job.arm}, seed {job.config.seed}")
-        if others := _on_other_weights(job, row, folder / f"{name}.csv"):
+        if others := _on_other_weights(job, row, path):
             say(f"    its frozen weights may differ from those of {others} rows; --fresh gives all the same")
 
 
-def _at_their_fastest(jobs: Sequence[Job], path: Path, say: Callable[[str], None]) -> list[Job]:
+def _trained_and_scored(job: Job, path: Path, clock: _Clock, say: Callable[[str], None]) -> dict[str, Any]:
+    """The job's row for the file `path`."""
+    root, measure = records.runs_folder(path.parent), job.study.measure
+    if isinstance(measure, sparsity.Thinning):
+        other = job.config.replace(**measure.other)
+        density = _recorded_density(job, other, path)
+        if density is None and other != job.config:
+            say(f"{job.arm} is thinned to the density of {other.method}, which has no row yet and goes first")
+            density = sparsity.train_density(train_under(root, other, on_epoch=clock.after_saving))
+        measure = functools.partial(measure, density=density)
+    if job.study.keeps_features:
+        measure = functools.partial(_keeping_features, job, path.with_suffix(""), measure)
+    return measured(job.config, root, measure, clock)
+
+
+def _recorded_density(job: Job, other: Config, path: Path) -> float | None:
+    """From the row of `other`, so that a study goes on without that run's weights."""
+    rows = records.read_file(path).reindex(columns=[*records.KEY, sparsity.TRAIN_DENSITY])
+    found = rows[(rows.scale == job.scale) & (rows.run == other.digest())][sparsity.TRAIN_DENSITY].dropna()
+    return float(found.iloc[-1]) if len(found) else None
+
+
+def _at_their_fastest(
+    jobs: Sequence[Job], path: Path, say: Callable[[str], None], seconds: float
+) -> list[Job]:
     """The jobs, each to be run as `acceleration.examine` chose. Its findings are kept in `path`."""
     config = jobs[0].config
     device = hardware.choose_device(config.device)
     origin = {"hardware": hardware.describe(device), "torch": torch.__version__, "scale": jobs[0].scale}
-    origin["code"] = training_code() + "-compiled" * config.compile
+    origin |= {"code": training_code(), "compile": str(config.compile)}
     found = json.loads(path.read_text()) if path.exists() else {}
     if not origin.items() <= found.items():
         say(f"checking {origin['hardware']} against the CPU")
-        found = acceleration.examine(config, say=say) | origin | {"commit": commit()}
+        found = {}
+    if acceleration.untried(config, found):
+        found = acceleration.examine(config, say=say, seconds=seconds, earlier=found) | origin
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, json.dumps(found, indent=2) + "\n")
-    pairs = config.epochs * len(load_data(config).train)
-    minutes = pairs / found[f"{found['chosen']}_pairs_per_s"] / 60
-    say(f"using {found['chosen']}: a run takes about {minutes:,.1f} minutes")
+        write_atomically(path, json.dumps(found | {"commit": commit()}, indent=2) + "\n")
+    if speed := found.get(f"{found['chosen']}_pairs_per_s"):
+        minutes = config.epochs * len(load_data(config).train) / speed / 60
+        say(f"using {found['chosen']}: a run takes about {minutes:,.1f} minutes")
     chosen = acceleration.VARIANTS[found["chosen"]]
     return [dataclasses.replace(job, config=job.config.replace(**chosen)) for job in jobs]
 
 
-def _keeping_features(job: Job, stem: Path, run: Run) -> Mapping[str, Any]:
-    """The study's measure. It also saves the test features: the weights may stay on a borrowed machine."""
+def _keeping_features(job: Job, stem: Path, measure: Measure | None, run: Run) -> Mapping[str, Any]:
+    """`measure`, after saving the test features: the weights may stay on a borrowed machine."""
     encoding, test = run.encode(), run.data.test
     (by_batch,) = stages_by_batch_statistics(run.model, test.images, ("g",))
     arrays = {"features": encoding.g.half(), "z": encoding.z.half(), "batch_statistics": by_batch.half()}
@@ -218,7 +253,7 @@ def _keeping_features(job: Job, stem: Path, run: Run) -> Mapping[str, Any]:
     name = f"{stem.name}-{job.arm.replace(' ', '-')}-{job.config.seed}-{job.key['run']}.npz"
     with replacing(stem.with_name(name)) as file:
         np.savez_compressed(file, **{key: value.numpy() for key, value in arrays.items()})  # type: ignore[arg-type]
-    return job.study.measure(run) if job.study.measure else {}
+    return measure(run) if measure else {}
 
 
 def _on_other_weights(job: Job, row: Mapping[str, Any], path: Path) -> int:
@@ -261,13 +296,16 @@ def _all_rows(folder: Path) -> Iterator[dict[str, str]]:
 
 
 def measured(
-    config: Config,
-    root: Path,
-    measure: Callable[[Run], Mapping[str, Any]] | None = None,
-    progress: bool = True,
-    on_epoch: EpochHook | None = None,
+    config: Config, root: Path, measure: Measure | None = None, clock: _Clock | None = None
 ) -> dict[str, Any]:
-    """The settings, origin and scores of a run, which is first trained under `root` if need be."""
+    """The settings, origin and scores of a run, which is first trained under `root` if need be.
+
+    The clock may stop it after any epoch, and in the scoring at any batch of images.
+    """
     check_labelled(config)
-    run = train_under(root, config, progress=progress, on_epoch=on_epoch)
-    return row_of(run, config.device) | dict(measure(run) if measure else {})
+    clock = clock or _Clock(math.inf)
+    run = train_under(root, config, on_epoch=clock.after_saving)
+    run.model.backbone.register_forward_pre_hook(clock.watch)
+    row = row_of(run, config.device)
+    clock.watch()
+    return row | dict(measure(run) if measure else {})

@@ -1,6 +1,8 @@
 """Compare methods at equal density, by dropping each one's smallest entries."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from torch import Tensor
 
@@ -10,65 +12,76 @@ from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.runs.encoding import head_stages, split_features, stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.scoring.controls import ConsistencyControls, thinned
-from bayesncl_lite.scoring.detection import detection
 from bayesncl_lite.scoring.table import class_scores
 
 DENSITIES = (0.005, 0.01, 0.02, 0.04, 0.08)
 KEPT = (16, 32, 64, 128, 256)  # dimensions; the last is all of them
+TRAIN_DENSITY = "train_density"  # the column that other runs are thinned to
+THE_GATE = {name: getattr(Config, name) for name in ("method", "prior", "gate", "gate_start", "remedy")}
+
+Columns = Mapping[str, float | str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Thinning:
+    """A measure that needs the density of another run of the same seed, which differs by `other`."""
+
+    columns: Callable[[Run, float], Columns]
+    other: Mapping[str, Any]
+
+    def __call__(self, run: Run, density: float | None = None) -> Columns:
+        """Without `density`, the other run is opened, or trained, to find it."""
+        own = train_density(run)
+        if density is None:
+            itself = run.config.replace(**self.other) == run.config
+            density = own if itself else train_density(measures.sibling(run, **self.other))
+        return {**self.columns(run, density), TRAIN_DENSITY: own}
 
 
 def scores_of(g: Tensor, labels: Tensor) -> dict[str, float]:
-    """SC with its controls, and retrieval as `evaluate` measures it."""
-    found = class_scores(g, labels, retrieval=True)
-    kept = ("consistency", *(field.name for field in dataclasses.fields(ConsistencyControls)), "retrieval_p5")
-    return {name: found[name] for name in kept}
+    """Detection, SC with its controls, and retrieval as `evaluate` measures it."""
+    controls = [field.name for field in dataclasses.fields(ConsistencyControls)]
+    return class_scores(g, labels, ("detection", "consistency", *controls, "retrieval_p5"), retrieval=True)
 
 
 def _on_training_images(run: Run) -> Tensor:
     return head_stages(run.model, split_features(run.model, run.data.train), ("g",))[0]
 
 
-def _thinned(run: Run, other: Run, *densities: float) -> list[Tensor]:
-    """Test features [N, K] at the density of `other`, then at `densities`, as set on the training images."""
-    matched = (_on_training_images(other) > ACTIVE).float().mean().item()
+def train_density(run: Run) -> float:
+    return (_on_training_images(run) > ACTIVE).float().mean().item()
+
+
+def _thinned(run: Run, *densities: float) -> list[Tensor]:
+    """Test features [N, K] at each density, by a threshold that is set on the training images."""
     seen, g = _on_training_images(run), run.encode().g
-    return [thinned(g, density, g, seen.relu()) for density in (matched, *densities)]
+    return [thinned(g, density, g, seen.relu()) for density in densities]
 
 
-def _with_the_gate(run: Run) -> Run:
-    paper = {name: getattr(Config, name) for name in ("method", "prior", "gate", "gate_start", "remedy")}
-    return measures.sibling(run, **paper)
-
-
-def _at_the_density_of(run: Run, other: Run) -> dict[str, float | str]:
-    """`curve.<score>` at DENSITIES, and `matched.<score>` at the density of `other`."""
-    matched, *curve = (scores_of(g, measures.labels_of(run)) for g in _thinned(run, other, *DENSITIES))
+def _at_density(run: Run, density: float) -> Columns:
+    """`matched.<score>` at `density`, and `curve.<score>` at DENSITIES."""
+    matched, *curve = (scores_of(g, measures.labels_of(run)) for g in _thinned(run, density, *DENSITIES))
     curves = {f"curve.{name}": measures.packed((point[name] for point in curve), 4) for name in matched}
     return {f"matched.{name}": value for name, value in matched.items()} | curves
 
 
-def at_ncls_density(run: Run) -> dict[str, float | str]:
-    """Thinned to the density of the same seed's NCL."""
-    return _at_the_density_of(run, measures.sibling(run, method="ncl"))
+def _over_training_and_at_density(run: Run, density: float) -> Columns:
+    return {**measures.over_training(run), **_at_density(run, density)}
 
 
-def at_the_gates_density(run: Run) -> dict[str, float | str]:
-    """`over_training`, and the scores when thinned to the density of the same seed's BayesNCL."""
-    return measures.over_training(run) | _at_the_density_of(run, _with_the_gate(run))
-
-
-def by_dimensions_kept(run: Run) -> dict[str, float]:
-    """`retrieval_p5_d<dimensions kept>`; and `matched.<score>`, with those, at the gate's density."""
-    labels, (sparse,) = measures.labels_of(run), _thinned(run, _with_the_gate(run))
+def _by_dimensions_kept(run: Run, density: float) -> Columns:
+    """`retrieval_p5_d<dimensions kept>`; and `matched.<score>`, with those, at `density`."""
+    labels, (sparse,) = measures.labels_of(run), _thinned(run, density)
     trained = measures.retrieval_at(run.encode().g, labels, KEPT, (5,))
     matched = scores_of(sparse, labels) | measures.retrieval_at(sparse, labels, KEPT, (5,))
     return trained | {f"matched.{name}": value for name, value in matched.items()}
 
 
 def by_batch_statistics(run: Run) -> dict[str, float]:
-    """`batch_statistics.<score>`, with batch norm in training mode."""
+    """`batch_statistics.<score>`, with batch norm in training mode, as the authors score."""
     (g,) = stages_by_batch_statistics(run.model, run.data.test.images, ("g",))
-    return {f"batch_statistics.{k}": v for k, v in scores_of(g, measures.labels_of(run)).items()}
+    found = class_scores(g, measures.labels_of(run), retrieval=True)
+    return {f"batch_statistics.{name}": value for name, value in found.items()}
 
 
 def in_both_modes(run: Run) -> dict[str, float | str]:
@@ -79,22 +92,23 @@ def in_both_modes(run: Run) -> dict[str, float | str]:
 
 
 def along_the_way(run: Run) -> dict[str, float | str]:
-    """`dimensions_over_training`, and detection and the live share in both modes of batch norm."""
-    labels = measures.labels_of(run)
-    (by_batch,) = stages_by_batch_statistics(run.model, run.data.test.images, ("g",))
-    columns = measures.dimensions_over_training(run) | by_batch_statistics(run)
-    columns["batch_statistics.active_ratio"] = (by_batch != 0).any(dim=0).float().mean().item()
-    for prefix, g in (("", run.encode().g), ("batch_statistics.", by_batch)):
-        columns[f"{prefix}detection"] = detection(g, labels).mean
-        columns[f"{prefix}detection_shuffled"] = detection(g, labels, shuffled=True).mean
-    return columns
+    """`dimensions_over_training` and `by_batch_statistics`."""
+    return measures.dimensions_over_training(run) | by_batch_statistics(run)
 
 
-def whole_story(run: Run) -> dict[str, float | str]:
-    """`retrieval`, `at_the_gates_density` and `by_batch_statistics`."""
-    return {**measures.retrieval(run), **at_the_gates_density(run), **by_batch_statistics(run)}
+def _whole_story(run: Run, density: float) -> Columns:
+    thinning = _over_training_and_at_density(run, density)
+    return {**measures.retrieval(run), **thinning, **by_batch_statistics(run)}
 
 
-def whole_story_with_dynamics(run: Run) -> dict[str, float | str]:
-    """Also `by_dimensions_kept`. For runs that are too dear to be shared between studies."""
-    return by_dimensions_kept(run) | whole_story(run) | measures.dimensions_over_training(run)
+def _whole_story_with_dynamics(run: Run, density: float) -> Columns:
+    """For runs that are too dear to be shared between studies."""
+    by_kept = _by_dimensions_kept(run, density)
+    return {**by_kept, **_whole_story(run, density), **measures.dimensions_over_training(run)}
+
+
+at_ncls_density = Thinning(_at_density, {"method": "ncl"})
+at_the_gates_density = Thinning(_over_training_and_at_density, THE_GATE)
+by_dimensions_kept = Thinning(_by_dimensions_kept, THE_GATE)
+whole_story = Thinning(_whole_story, THE_GATE)
+whole_story_with_dynamics = Thinning(_whole_story_with_dynamics, THE_GATE)

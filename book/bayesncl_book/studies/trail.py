@@ -1,11 +1,11 @@
-"""How a reader checks a verdict: the name of its score, the figure that draws it, and its command."""
+"""How a reader checks a verdict: its subtraction, its rows, the figure that draws it, and its command."""
 
 import re
 import shlex
 from typing import NamedTuple
 
-from bayesncl_book.studies.claims import Verdict
-from bayesncl_book.studies.grids import STUDIES, declared
+from bayesncl_book.studies.claims import BY_BATCH, Verdict
+from bayesncl_book.studies.grids import STUDIES, TRIO, UNCENTRED, declared
 from bayesncl_lite.config import BUILT_IN
 from bayesncl_lite.scoring.table import SCORES
 
@@ -20,8 +20,6 @@ _NAMES = {
     "prevalence_pass": "rank correlation of prevalence with passing",
     "af_gv": "rank correlation of AF with GV",
     "gv_sc": "rank correlation of GV with SC",
-    "blocked": "share of blocked features on the background",
-    "passed": "share of passed features on the background",
     "r2": "R²",
     "cosine": "cosine",
     "cosine_untrained": "cosine before training",
@@ -40,6 +38,38 @@ def score_name(column: str) -> str:
     return f"{name} {_PREFIXES.get(column.partition('.')[0], '')}".strip()
 
 
+def subtraction_of(verdict: Verdict) -> str:
+    """The scores behind the effect, and the sum of their means that gives it."""
+    columns = dict.fromkeys(column for *_, column in verdict.terms)
+    names = " and ".join(score_name(column.removeprefix(BY_BATCH)) for column in columns)
+    if all(column.startswith(BY_BATCH) for column in columns):
+        names += ", batch statistics"
+    elif any(column.startswith(BY_BATCH) for column in columns):
+        names = " and ".join(map(score_name, columns))
+    elif verdict.means and verdict.source != "ours" and not any("top1" in column for column in columns):
+        names += ", stored statistics"  # the authors use the other mode, which these rows lack
+    if not verdict.means:
+        return names
+    weights = [weight for weight, *_ in verdict.terms]
+    parts = [f"{arm} {mean:z.2f}" for (_, arm, _), mean in zip(verdict.terms, verdict.means, strict=True)]
+    if len(parts) == 4 and weights[::2] == [-weight for weight in weights[1::2]]:  # two differences
+        weights, parts = weights[::2], [f"({parts[0]} − {parts[1]})", f"({parts[2]} − {parts[3]})"]
+    total = " ".join(map(_weighted, weights, parts)).removeprefix("+ ")
+    return f"{names}: {re.sub(r' -(?=[0-9])', ' −', total)}"
+
+
+def _weighted(weight: float, part: str) -> str:
+    sign = "+" if weight > 0 else "−"
+    return f"{sign} {part}" if abs(weight) == 1 else f"{sign} {abs(weight):g} × {part}"
+
+
+def rows_of(verdict: Verdict) -> str:
+    """Which rows of the study's file the verdict reads, and which columns. Its subtraction names the arms."""
+    columns = ", ".join(dict.fromkeys(column for *_, column in verdict.terms))
+    chosen = f"scale={verdict.scale_key or verdict.preset}, dataset={verdict.dataset}"
+    return f"{verdict.study}.csv[{chosen}]: {columns}"
+
+
 class Drawn(NamedTuple):
     """A section whose figures draw some columns of a study's rows. A test holds each to that."""
 
@@ -52,42 +82,26 @@ class Drawn(NamedTuple):
 
 
 SC, HELD_OUT, RETRIEVAL = "consistency", "consistency_held_out", "retrieval_p5"
-_HEADLINE, _PAIR = r"(batch_statistics\.)?consistency(_shuffled)?", ("NCL", "BayesNCL")
-_REST = f"consistency_(excess|supported)|{HELD_OUT}"
-_TINY = rf"(batch_statistics\.|class_sorted\.)?({SC}(_shuffled)?|purity|usable)"
-_SWEEP = f"{SC}|{HELD_OUT}"
+_PAIR = "NCL", "BayesNCL"
+_GAIN = rf"batch_statistics\.{SC}(_shuffled)?"
 DRAWN = [
-    Drawn("gain.ipynb#The-gain-appears", "main", "heads", _HEADLINE, ("cifar100",), _PAIR),
-    Drawn("gain.ipynb#The-gain-appears", "end_to_end", "paper-cifar", _HEADLINE),
-    Drawn("gain.ipynb#The-rest-of-Table-1", "main", "heads", f"{SC}|{HELD_OUT}|{RETRIEVAL}"),
-    Drawn("cause.ipynb#A-gate-that-starts-open", "start", "heads", f"{SC}|purity|usable"),
-    Drawn("cause.ipynb#Other-suspects", "causes", "heads", SC),
-    Drawn("cause.ipynb#How-long-it-takes", "mechanism", "heads", SC),
-    Drawn("imagenet.ipynb#Its-head-on-Tiny-ImageNet", "tiny_imagenet", "heads", _TINY),
-    Drawn(
-        "imagenet.ipynb#Is-it-the-background-that-is-blocked?", "tiny_imagenet", "heads", r"background\.\w+"
-    ),
-    Drawn("remains.ipynb#Beyond-chance", "main", "heads", _REST, arms=_PAIR),
-    Drawn("remains.ipynb#What-learning-adds", "causes", "heads", "consistency_supported|prevalence_pass"),
-    Drawn("remains.ipynb#Retrieval", "main", "heads", r"retrieval_p5_d\d+", ("cifar100",), _PAIR),
+    Drawn("gain.ipynb#The-gain-appears", "main", "heads", _GAIN),
+    Drawn("cause.ipynb#A-gate-that-starts-open", "start", "heads", _GAIN),
+    Drawn("cause.ipynb#A-gate-that-starts-open", "mechanism", "heads", _GAIN, arms=tuple(TRIO)),
+    Drawn("cause.ipynb#A-gate-that-starts-open", "tiny_imagenet", "heads", _GAIN),
+    Drawn("cause.ipynb#On-uncentred-features", "mechanism", "heads", _GAIN, arms=tuple(UNCENTRED)),
+    Drawn("remains.ipynb#Common-features", "main", "heads", "prevalence_pass", ("cifar100",)),
+    Drawn("remains.ipynb#Common-features", "causes", "heads", "prevalence_pass"),
+    Drawn("remains.ipynb#Retrieval", "main", "heads", BY_BATCH + RETRIEVAL, ("cifar100",), _PAIR),
     Drawn("remains.ipynb#Retrieval", "retrieval", "heads", r"(matched\.)?retrieval_p5_d\d+"),
     Drawn("remains.ipynb#Gradients", "dynamics", "heads", r"gv(_steps)?\.af_gv\.mean"),
     Drawn("results.ipynb#Consistency", "main", "lite", f"{SC}|{HELD_OUT}|linear_top1"),
-    Drawn("results.ipynb#Retrieval", "main", "lite", "retrieval_p5_d64", ("cifar100",), _PAIR),
-    Drawn("results.ipynb#Retrieval", "main", "lite", "retrieval_p1_d64", ("cifar10",), _PAIR),
-    Drawn("ablations.ipynb#The-prior", "prior", "heads", _SWEEP),
-    Drawn("ablations.ipynb#The-KL-weight", "kl_weight", "heads", _SWEEP),
-    Drawn("ablations.ipynb#The-design-of-the-gate", "gate_design", "heads", _SWEEP),
-    Drawn("ablations.ipynb#Width", "width", "heads", _SWEEP),
-    Drawn("ablations.ipynb#Batch-size", "batch_size", "heads", _SWEEP),
+    Drawn("ablations.ipynb#The-prior", "prior", "heads", SC),
+    Drawn("ablations.ipynb#The-KL-weight", "kl_weight", "heads", SC),
+    Drawn("ablations.ipynb#The-design-of-the-gate", "gate_design", "heads", SC),
+    Drawn("ablations.ipynb#Width", "width", "heads", SC),
+    Drawn("ablations.ipynb#Batch-size", "batch_size", "heads", SC),
     Drawn("ablations.ipynb#Where-one-background-is-common", "sky", "lite", RETRIEVAL),
-    Drawn("baselines.ipynb#The-pair-on-DINOv2", "dinov2", "heads", f"{_SWEEP}|{RETRIEVAL}"),
-    Drawn(
-        "baselines.ipynb#Two-other-ways-to-get-sparse-features",
-        "dinov2",
-        "heads",
-        rf"(gate|ncl|sae|nmf)\.({HELD_OUT}|{RETRIEVAL})",
-    ),
 ]
 # These two chapters judge their own rows, and give each verdict's number in the section.
 _OWN_SECTIONS = {
@@ -120,8 +134,12 @@ def command_of(verdict: Verdict) -> str:
     preset = verdict.preset or STUDIES[verdict.study].preset
     grid, words = declared(verdict.study, preset), ["bayesncl", "study", verdict.study]
     arms = {arm for _, arm, _ in verdict.terms}
-    words += ["--preset", preset] * (preset != STUDIES[verdict.study].preset)
-    words += ["--data", "FOLDER"] * (verdict.dataset not in BUILT_IN)
-    words += ["--datasets", verdict.dataset] * (len(grid.datasets) > 1)
-    words += ["--arms", *(arm for arm in grid.arms if arm in arms)] * (arms != set(grid.arms))
+    if preset != STUDIES[verdict.study].preset:
+        words += ["--preset", preset]
+    if verdict.dataset not in BUILT_IN:
+        words += ["--data", "FOLDER"]
+    if len(grid.datasets) > 1:
+        words += ["--datasets", verdict.dataset]
+    if arms != set(grid.arms):
+        words += ["--arms", *(arm for arm in grid.arms if arm in arms)]
     return shlex.join([*words, "--fresh"])

@@ -77,6 +77,14 @@ def test_a_linked_figure_draws_the_verdicts_numbers(chapter, monkeypatch):
             assert all(shown[:-1]) or shown[-1], (verdict.statement, arm, column)
 
 
+def test_each_subtraction_gives_its_effect():
+    for verdict in verdicts():
+        shown = trail.subtraction_of(verdict).rpartition(": ")[2].replace("−", "-").replace("×", "*")
+        for arm in sorted({arm for _, arm, _ in verdict.terms}, key=len, reverse=True):
+            shown = re.sub(rf"(?<![\d.]){re.escape(arm)} (?=-?\d+\.\d\d)", "", shown)
+        assert eval(shown) == pytest.approx(verdict.ours, abs=0.02), verdict.statement
+
+
 def test_every_main_verdict_with_runs_has_a_figure():
     found = [verdict for claim in MAIN for verdict in assess(claim, READ)]
     assert len(found) == len(MAIN) <= 15
