@@ -1,13 +1,19 @@
-"""What becomes of a dimension, by how open its gate was at the start."""
+"""What becomes of the dimensions: by how open their gates were at the start, and over training."""
+
+from collections.abc import Mapping
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bayesncl_book import argument, tables
 from bayesncl_book.figures import seeds_along
+from bayesncl_book.studies.grids import PAIR
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_lite.plots import arm_colour
 from bayesncl_lite.scoring.controls import MIN_SUPPORT
+
+OVER_TIME = {"consistency": "SC (%)", "usable": "usable", "near_silent": "rare", "dead": "dead"}
 
 
 def fates(rows: pd.DataFrame) -> pd.DataFrame:
@@ -32,4 +38,54 @@ def draw_fates(found: pd.DataFrame) -> Figure:
     axis.set(xlim=(0, 100), ylim=(0, 105), ylabel="dimensions that end usable (%)")
     axis.set(xlabel="images on which the paper's gate starts open (%)")
     figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+def course(run: pd.Series) -> pd.DataFrame:
+    """A run's `course.` columns and its count of usable dimensions, by step.
+
+    A run that lacks each dimension's support along the way has that count for its last step only.
+    """
+    found = pd.DataFrame(
+        {name: unpacked([cell])[0] for name, cell in run.filter(like="course.").dropna().items()}
+    )
+    found = found.rename(columns=lambda name: name.removeprefix("course.")).set_index("step")
+    supports = [run.get(f"dim_support.{point}") for point in range(1, len(found))] + [run.dim_support]
+    usable = [(unpacked([cell]) >= MIN_SUPPORT).sum() if isinstance(cell, str) else None for cell in supports]
+    return found.assign(usable=pd.Series(usable, found.index, float))
+
+
+def mean_course(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
+    return pd.concat(course(run) for _, run in rows[rows.arm == arm].iterrows()).groupby("step").mean()
+
+
+def courses_to_draw() -> dict[str, pd.DataFrame]:
+    """Centred and uncentred features. Row I joins them once it has both NCL and BayesNCL."""
+    groups = {
+        "frozen, centred": tables.rows_of("dynamics", scale="heads"),
+        "frozen, uncentred (row H)": argument.OURS["H"].rows(),
+    }
+    lasting = argument.OURS["I"].rows()
+    if PAIR.keys() <= set(lasting.arm):
+        groups["end to end, uncentred (row I)"] = lasting
+    return groups
+
+
+def over_time(groups: Mapping[str, pd.DataFrame]) -> Figure:
+    """SC beside the counts of dimensions: a row of panels for each titled group, and a line for each run."""
+    figure = plt.figure(figsize=(7, 0.5 + 1.9 * len(groups)))
+    keys = {}
+    parts = figure.subfigures(len(groups), squeeze=False)[:, 0]
+    for part, (title, rows) in zip(parts, groups.items(), strict=True):
+        part.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold")
+        panels = part.subplots(1, len(OVER_TIME), sharex=True)
+        for _, run in rows.iterrows():
+            points, colour = course(run), arm_colour(run.arm)
+            for axis, name in zip(panels, OVER_TIME, strict=True):
+                style = {"color": colour, "linewidth": 1, "markersize": 3, "markevery": [-1]}
+                (keys[run.arm],) = axis.plot(points.index / 1000, points[name], "o-", **style)
+        for axis, label in zip(panels, OVER_TIME.values(), strict=True):
+            axis.set(title=label, xlim=(0, None), ylim=(0, 1.1 * max(1, axis.dataLim.ymax)))
+    figure.supxlabel("training step (thousands)", fontsize=10)
+    figure.legend(keys.values(), keys, loc="outside upper center", ncols=3)
     return figure

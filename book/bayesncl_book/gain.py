@@ -1,31 +1,31 @@
-"""The figures that set the gate's gain in SC beside its chance level and beside the paper's.
+"""The gate's gain in SC: the book's answer in words and as a figure, and the figures of its chapter.
 
-`python -m bayesncl_book.gain FILE.svg` saves the headline, as the README shows it.
+`python -m bayesncl_book.gain FILE.svg` saves the README's figure, and prints its text.
 """
 
+import math
 import sys
-from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
+from bayesncl_book import argument
 from bayesncl_book.notebook import explorer
-from bayesncl_book.studies import faint, records
-from bayesncl_book.studies.catalogue import NAMES
-from bayesncl_book.studies.grids import OPEN, PAIR, TRIO
+from bayesncl_book.studies import faint, shipped
+from bayesncl_book.studies.catalogue import HELD_OUT, NAMES
+from bayesncl_book.studies.grids import PAIR
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_book.tables import rows_of, scored
+from bayesncl_book.tables import rows_of
 from bayesncl_lite import plots
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import arm_colour
 from bayesncl_lite.scoring.paired import above, effects
 from bayesncl_lite.scoring.table import SCORES
 
-COUNTS = {"near_silent": "rare dimensions", "faint": "faint dimensions", "dead": "dead dimensions"}
+# Where the headline's columns start, in widths of the figure. The bars lie between the gain and the next.
+COLUMNS, BARS = (0.03, 0.385, 0.465, 0.675, 0.77, 0.855, 0.93), (0.525, 0.135)
 
 
 def pair(study: str, scale: str) -> pd.DataFrame:
@@ -35,91 +35,68 @@ def pair(study: str, scale: str) -> pd.DataFrame:
     return rows[rows.groupby("seed").arm.transform("size") == len(PAIR)]
 
 
-def headline_rows() -> dict[str, pd.DataFrame]:
-    """The long runs on CIFAR-100, by what they train. The paper's network joins them once it has rows."""
-    groups = {
-        "frozen": pair("main", "heads"),
-        "end to end": pair("end_to_end", "paper-cifar"),
-        "frozen, with a\nbackbone for each of": rows_of("start"),
-        "ResNet-18": rows_of("resnet18", scale="paper-cifar"),
-    }
-    return {name: rows for name, rows in groups.items() if len(rows)}
-
-
 def in_five_sentences() -> str:
-    """The book's answer in Markdown, for the welcome page and the README."""
-    frozen, _, start, *_ = headline_rows().values()
-
-    def rise(rows: pd.DataFrame, kind: str = "", mode: str = "", arm: str = "BayesNCL") -> str:
-        return f"{effects(rows, above(arm, 'NCL', f'{mode}consistency{kind}')).mean():z.1f}"
-
-    paper = np.diff([records.paper_value("main", "cifar100", arm, "consistency") for arm in PAIR])[0]
-    usable, tiny = start.groupby("arm").usable.mean(), rows_of("tiny_imagenet")
+    """The book's answer in Markdown, for the README, the welcome page and the verdicts."""
+    row, detection = argument.lines(), shipped.read().detection
+    uncentred = argument.OURS["H"].rows()
+    early = {arm: unpacked(runs["course.dead"])[:, 0].mean() for arm, runs in uncentred.groupby("arm")}
+    best = effects(argument.OURS["J"].rows(), above("BayesNCL", "NCL", HELD_OUT)).mean()
+    models = faint.line_through(faint.comparable_models("cifar100"))
     return f"""
-1. [The gain appears](gain.ipynb): on a small frozen backbone the gate adds {rise(frozen)} points over five
-   seeds, or {rise(frozen, mode="batch_statistics.")} with batch norm set as the authors set it, where the
-   paper has {paper:.1f}.
-2. Most of it is chance: with the labels shuffled the gate still adds {rise(frozen, "_shuffled")}, because
-   SC rewards features that are rarely active.
-3. [Its cause](cause.ipynb) is that the gate starts half closed, which starves features: in three more
-   seeds, starting it open takes the gain from {rise(start)} to {rise(start, arm=OPEN)}.
-4. The paper's gate leaves fewer usable features ({usable["BayesNCL"]:.0f} against {usable["NCL"]:.0f}) and
-   no purer ones, but among the common features [a real gain remains](remains.ipynb), of
-   {rise(frozen, "_supported")} points, which a random gate does not give.
-5. [On Tiny ImageNet](imagenet.ipynb) the gate adds {rise(tiny)}, or {rise(tiny, "_shuffled")} with
-   shuffled labels, but our networks are far smaller than the paper's, and we have not run its ImageNet-100.
+1. [The gain appears](gain.ipynb): on a small frozen backbone with centred features (row C) the gate adds
+   {row["C"].gain.text()} points of SC, where the paper has {row["A"].gain.text()}. Both are scored with batch
+   statistics, as the authors score.
+2. In rows C to G most of it is chance, because SC rewards features that are rarely active: with shuffled
+   labels the gate still adds {row["C"].shuffled.text()} in row C. In one seed of row D it lowers
+   [detection](remains.ipynb), which luck cannot raise, from {detection["NCL"]:.1f} to
+   {detection["BayesNCL"]:.1f}.
+3. On frozen, centred features [its cause](cause.ipynb) is that the gate starts half closed, which starves
+   features. Starting it open removes over half of the gain in rows E and F; in row D it takes
+   {row["D"].gain.text()} to {row["D"].opened.text()}, and three seeds do not settle that test.
+4. The paper's ResNet is neither frozen nor centred. On uncentred features (row H) we cannot tell the gain,
+   {row["H"].gain.text()}, from zero, and the mechanism is reversed: early in training NCL has
+   {early["NCL"]:.0f} dead features and the gate {early["BayesNCL"]:.0f}. And {argument.like_the_paper(row)}.
+5. Only two things bear on networks of the paper's size. For it: on a
+   [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds
+   {best:.1f} points of held-out SC, which luck cannot raise either. Against it: in
+   [its own {models.models:.0f} models](gain.ipynb#The-paper's-own-tables), SC follows the implied share of
+   nearly silent features, with a correlation of {models.correlation:.2f}.
+
+Of the runs that come closest to the paper's, {argument.progress("I")}, and {argument.progress("M")}.
 """
 
 
 def headline() -> Figure:
-    """SC in the paper and in our runs, in both modes of batch norm, with the part that is chance."""
-    figure, axes = plt.subplots(1, 2, figsize=(7, 4.2), sharex=True, sharey=True)
-    paper = pd.DataFrame({"arm": list(PAIR)})
-    paper["batch_statistics.consistency"] = [
-        records.paper_value("main", "cifar100", arm, "consistency") for arm in PAIR
+    """The argument's table as a picture, with a bar for each gain."""
+    lines = argument.lines()
+    figure, axis = plt.subplots(figsize=(7.6, 1.2 + 0.26 * len(lines)))
+    axis.set(xlim=(0, 1), ylim=(len(lines) + 1.3, -1.9))
+    axis.set_axis_off()
+    headings = [
+        "setting",
+        "seeds",
+        "gain in SC\n(pale: shuffled labels)",
+        "shuffled\nlabels",
+        "started\nopen",
     ]
-    groups = {"the paper": paper}
-    for name, rows in headline_rows().items():
-        seeds = rows.seed.nunique()
-        groups[f"ours, {name}\n{seeds} seed{'s' * (seeds > 1)}"] = rows
-    modes = {"": "stored statistics", "batch_statistics.": "batch statistics,\nas the authors score"}
-    for axis, (prefix, title) in zip(axes, modes.items(), strict=True):
-        top, middles = 0.0, []
-        for rows in groups.values():
-            for place, (arm, runs) in enumerate(scored(rows, prefix).groupby("arm", sort=False)):
-                if "consistency" in runs:
-                    _bar(axis, top + place, runs, arm_colour(str(arm)))
-            middles.append(top + place / 2)
-            top += place + 1.7
-        axis.set(title=title, yticks=middles, yticklabels=list(groups))
-    axes[0].set(ylim=(top - 0.9, -0.8), xlim=(0, 1.15 * axes[0].get_xlim()[1]))
-    axes[0].text(0.5, 0.5, "not reported", color=plots.GREY, va="center")
-    figure.supxlabel("semantic consistency on CIFAR-100 (%)", fontsize=10, x=0.6)
-    keys = [Patch(color=arm_colour(arm), label=arm) for arm in TRIO]
-    keys.append(Patch(color=plots.GREY, alpha=0.35, label="pale: also with shuffled labels"))
-    figure.legend(handles=keys, loc="outside upper center", ncols=4, columnspacing=1.2)
-    return figure
-
-
-def _bar(axis: Axes, place: float, runs: pd.DataFrame, colour: str) -> None:
-    sc = runs.consistency
-    axis.barh(place, sc.mean(), 0.9, color=colour)
-    axis.text(sc.max() + 0.6, place, f"{sc.mean():.1f}", va="center", fontsize=9)
-    if "consistency_shuffled" in runs:
-        axis.barh(place, runs.consistency_shuffled.mean(), 0.9, color="white", alpha=0.6)
-        axis.plot(sc, [place] * len(sc), "k.", markersize=4)
-
-
-def course(rows: pd.DataFrame, scores: Sequence[str]) -> Figure:
-    """Scores against the training step, with a line for each run."""
-    figure, axes = plt.subplots(-(-len(scores) // 3), 3, figsize=(7, 0.9 + 0.55 * len(scores)), sharex=True)
-    for axis, name in zip(axes.flat, scores, strict=True):
-        for arm, runs in rows.groupby("arm", sort=False):
-            steps, values = (unpacked(runs[f"course.{column}"]).T for column in ("step", name))
-            axis.plot(steps / 1000, values, color=arm_colour(str(arm)))[0].set_label(arm)
-        axis.set(title=COUNTS.get(name) or SCORES[name].axis, ylim=(0, None))
-    figure.supxlabel("training step (thousands)", fontsize=10)
-    figure.legend(*axes.flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    for left, heading in zip(COLUMNS, [*headings, "live:\nNCL", "live:\ngate"], strict=True):
+        axis.text(left, -0.7, heading, va="bottom", fontsize=9, fontweight="bold")
+    unit = BARS[1] / np.nanmax([line.gain.mean for line in lines.values()])
+    for place, (letter, line) in enumerate(lines.items()):
+        axis.text(0, place, letter, va="center", fontsize=9, fontweight="bold")
+        for left, cell in zip(COLUMNS, line.cells(), strict=True):
+            axis.text(left, place, cell, va="center", fontsize=9)
+        colour = plots.GREY if letter in argument.PAPERS else plots.VERMILION
+        if math.isfinite(line.gain.mean):
+            axis.barh(place, unit * line.gain.mean, 0.6, BARS[0], color=colour)
+        if line.shuffled.mean > 0:
+            axis.barh(place, unit * line.shuffled.mean, 0.62, BARS[0], color="white", alpha=0.6)
+    for rule in (0, len(argument.PAPERS), len(lines)):
+        axis.axhline(rule - 0.5, color=plots.GREY, linewidth=0.6)
+    usual = (
+        "Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. Live: dimensions ever active."
+    )
+    axis.text(0, len(lines) - 0.2, f"{usual}\n{argument.NOTE}", va="top", fontsize=8)
     return figure
 
 
@@ -181,3 +158,4 @@ def training_explorer(scale: str = "heads") -> Explorer:
 if __name__ == "__main__":
     plt.style.use([plots.STYLE, {"svg.fonttype": "none", "svg.hashsalt": "headline"}])
     headline().savefig(sys.argv[1], facecolor="white", metadata={"Date": None})
+    print(in_five_sentences().replace("](", "](book/"))

@@ -1,5 +1,6 @@
 """The hand-written pages name only things that exist, and quote only figures that the records give."""
 
+import html
 import pkgutil
 import re
 
@@ -11,6 +12,7 @@ import bayesncl_lite as bl
 from bayesncl_book import gain
 from bayesncl_book.studies import records, runner
 from bayesncl_book.studies.grids import STUDIES
+from bayesncl_lite.config import BUILT_IN
 
 EQUATIONS = [
     [cell.strip(" `") for cell in line.split("|")[1:-1]]
@@ -53,20 +55,17 @@ def test_the_readmes_headline_is_what_the_records_give():
 
 def test_the_readmes_figure_is_what_the_records_give():
     figure = gain.headline()
-    drawn = [text.get_text() for axis in figure.axes for text in axis.texts]
+    drawn = [line for text in figure.axes[0].texts for line in text.get_text().splitlines()]
     plt.close(figure)
-    saved = re.findall(r">(\d+\.\d|not reported)</text>", (ROOT / "book/headline.svg").read_text("utf-8"))
-    assert sorted(saved) == sorted(drawn)
+    saved = re.findall(r">([^<]+)</text>", (ROOT / "book/headline.svg").read_text("utf-8"))
+    assert sorted(map(html.unescape, saved)) == sorted(drawn)
 
 
-def test_the_headline_shows_the_papers_network_once_it_has_rows(monkeypatch):
-    read = records.read
-    monkeypatch.setattr(
-        records, "read", lambda study, *scale: read(*(["start"] if study == "resnet18" else [study, *scale]))
-    )
-    figure = gain.headline()
-    plt.close(figure)
-    assert figure.axes[0].get_yticklabels()[-1].get_text() == "ours, ResNet-18\n3 seeds"
+def test_on_dinov2_the_limit_lowers_every_loss_and_no_run_collapses():
+    rows = records.read_file(records.SHIPPED / "dinov2.csv")
+    limited, free = rows[rows.spike_limit > 0], rows[rows.spike_limit.isna()]
+    assert len(limited) == len(free) == 6 and limited.final_loss.max() < free.final_loss.min()
+    assert not limited.collapsed.any()
 
 
 def test_on_scenes_the_loss_rises_only_where_no_step_is_skipped():
@@ -77,10 +76,11 @@ def test_on_scenes_the_loss_rises_only_where_no_step_is_skipped():
     assert (pairs.final_loss[5] < pairs.final_loss[0]).all()
 
 
-UNFINISHED = {"end_to_end", "resnet18", "stability"}  # the protocol counts their rows
+UNFINISHED = {"end_to_end", "lasting", "resnet18", "stability"}  # the protocol counts their rows
+NEED_A_FOLDER = {name for name, study in STUDIES.items() if study.datasets[0] not in BUILT_IN}
 
 
-@pytest.mark.parametrize("study", sorted(set(STUDIES) - {"imagenet100", "tiny_imagenet"} - UNFINISHED))
+@pytest.mark.parametrize("study", sorted(set(STUDIES) - NEED_A_FOLDER - UNFINISHED))
 def test_every_arm_has_the_seeds_that_the_protocol_promises(study):
     assert runner.pending(study, runner.plan(study), records.SHIPPED) == []
 

@@ -1,54 +1,63 @@
 import numpy as np
 
+from bayesncl_lite.scoring.paired import interval
+
+SC, ARMS = "consistency", ("NCL", "BayesNCL", "starts open")
+
+
+def arrays(arms):
+    return {arm: {name: np.array(values) for name, values in runs.items()} for arm, runs in arms.items()}
+
 
 def check(v):
     (cat, dog), closed, late = v.pushes
     assert cat > 0 > dog and closed == [0, 0] and max(late) < 0
 
-    ncl, gated, opened = (
-        {name: np.array(values) for name, values in v.runs[arm].items()}
-        for arm in ("NCL", "BayesNCL", "starts open")
-    )
-    assert ncl["seed"].tolist() == gated["seed"].tolist() == opened["seed"].tolist() == [0, 1, 2]
-    assert not any(runs["skipped_steps"].any() for runs in (ncl, gated, opened))  # as the protocol says
-    for sc in ("consistency", "batch_statistics.consistency"):
-        assert (opened[sc] - ncl[sc]).mean() < (gated[sc] - ncl[sc]).mean() / 2
-    assert opened["gates_open"].max() < 0.75 and opened["passed"].max() < 0.95
-    assert (gated["usable"] < np.minimum(ncl["usable"], opened["usable"])).all()
-    assert (
-        abs((gated["purity"] - ncl["purity"]).mean()) < 0.5 < (ncl["purity"] - opened["purity"]).mean() < 1.5
-    )
+    for tests in v.tests.values():
+        assert [interval(each)[1] > 0 for each in tests] == [False, True, True]
+    assert interval(v.tests["stored statistics"][2])[1] < 0.5  # "narrowly"
+    for row in "DEF":
+        ncl, gated, opened = (arrays(v.scored[row])[arm] for arm in ARMS)
+        assert ncl["seed"].tolist() == gated["seed"].tolist() == opened["seed"].tolist() == [0, 1, 2]
+        assert (gated["usable"] < np.minimum(ncl["usable"], opened["usable"])).all()
+    start = arrays(v.scored["D"])
+    assert not any(runs["skipped_steps"].any() for runs in start.values())  # as the protocol says
+    assert start["starts open"]["gates_open"].max() < 0.75 and start["starts open"]["passed"].max() < 0.95
+    assert (start["starts open"][SC] > start["NCL"][SC]).all()
 
     fates = {arm: np.array(quarters) for arm, quarters in v.fates.items()}  # [quarters, seeds]
     assert (fates["BayesNCL"][3] > fates["BayesNCL"][0] + 50).all()
     assert all(np.ptp(fates[arm].mean(axis=1)) < 10 for arm in ("NCL", "starts open"))
+    check_suspects(v)
+    check_uncentred(v)
 
-    added = {arm: sc - v.suspects["consistency"]["NCL"] for arm, sc in v.suspects["consistency"].items()}
-    assert 0.85 < added["random gate"] / added["BayesNCL"] < 1
-    assert 0.5 < added["no renormalising"] / added["BayesNCL"] < 0.7
-    assert min(v.suspects[share]["no renormalising"] for share in ("gates_open", "passed")) > 0.995
-    assert added["BayesNCL without decay"] - added["NCL without decay"] > 0.9 * added["BayesNCL"]
 
-    acts = {arm: {name: np.array(values) for name, values in runs.items()} for arm, runs in v.acts.items()}
-    assert all(runs["seed"].tolist() == [0, 1, 2] for runs in acts.values())
-    assert not any(acts[arm]["skipped_steps"].any() for arm in ("NCL", "BayesNCL"))  # as the protocol says
+def check_suspects(v):
+    others, acts, stored = map(arrays, (v.others, v.acts, v.stored_acts))
 
-    def share(column, arm, over="NCL"):
+    def share(arms, column, arm, over="NCL"):
         """Of BayesNCL's difference from NCL."""
-        paper = acts["BayesNCL"][column] - acts["NCL"][column]
-        return (acts[arm][column] - acts[over][column]).mean() / paper.mean()
+        paper = arms["BayesNCL"][column] - arms["NCL"][column]
+        return (arms[arm][column] - arms[over][column]).mean() / paper.mean()
 
-    brief, by_batch = "brief random gate", "batch_statistics.consistency"
-    assert share("usable", brief) > 0.8 and 0 < share("consistency", brief) < 0.5 < share(by_batch, brief)
-    assert share("consistency", "NCL 128") < 0
-    uncentred = "BayesNCL uncentred", "NCL uncentred"
-    assert 0 < share("consistency", *uncentred) < 0.5 and abs(share(by_batch, *uncentred)) < 0.2
-    assert acts["NCL uncentred"]["usable"].max() < acts["NCL"]["usable"].min() / 2
-    for count in ("usable", "active_ratio"):  # the chapter on ImageNet cites the second
-        assert (acts["BayesNCL uncentred"][count] > acts["NCL uncentred"][count]).all()
-    assert acts["NCL 128"]["near_silent"].max() < 10
-    for column in ("consistency", "usable"):
-        ncl, gated, opened = (
-            acts[f"{arm} uncentred"][column].mean() for arm in ("NCL", "BayesNCL", "starts open")
-        )
-        assert abs(opened - ncl) < (gated - ncl) / 4
+    assert 0.85 < share(others, SC, "random gate") < 1 and 0.5 < share(others, SC, "no renormalising") < 0.7
+    assert others["no renormalising"]["gates_open"].mean() > 0.995
+    assert share(others, SC, "BayesNCL without decay", "NCL without decay") > 0.9
+    assert not any(acts[arm]["skipped_steps"].any() for arm in ("NCL", "BayesNCL"))  # as the protocol says
+    brief = "brief random gate"
+    assert share(acts, "usable", brief) > 0.8 and 0 < share(stored, SC, brief) < 0.5 < share(acts, SC, brief)
+    assert share(acts, SC, "NCL 128") < 0
+
+
+def check_uncentred(v):
+    ncl, gated, opened = ({name: np.array(values) for name, values in each.items()} for each in v.courses)
+    assert min(ncl["dead"][0], opened["dead"][0]) > 100 > 20 > gated["dead"][0]
+    for each in (ncl, gated, opened):
+        assert np.corrcoef(each[SC], each["near_silent"])[0, 1] > 0.9
+    assert gated["near_silent"].argmax() > ncl["near_silent"].argmax()
+    lead = gated[SC] - ncl[SC]
+    assert lead[0] < 0 < lead[-1] < lead.max() / 3
+
+    ncl, gated, _ = (arrays(v.scored["H"])[arm] for arm in ARMS)
+    assert all((gated[count] > ncl[count]).all() for count in ("usable", "active_ratio"))
+    assert gated["active_ratio"].max() < 0.5

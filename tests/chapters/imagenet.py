@@ -17,7 +17,5 @@ def check(v):
         assert (gated[sc] > ncl[sc]).all() and (gated[chance] - ncl[chance]).mean() > 0.9 * gain
         assert (opened[sc] - ncl[sc]).mean() < gain / 4
         assert (gated[usable] < np.minimum(ncl[usable], opened[usable])).all()
-    assert abs((gated["purity"] - ncl["purity"]).mean()) < 1
-    assert 0 < v.more < 10 and gated["background.blocked"].mean() < 50
     assert min(ncl["consistency"].min(), gated["consistency"].min()) > max(v.paper.values())
     assert abs((gated["active_ratio"] - ncl["active_ratio"]).mean()) < 0.02

@@ -1,30 +1,40 @@
-def rise(means, over="NCL"):
-    return {name: value - means[over][name] for name, value in means["BayesNCL"].items()}
+import numpy as np
+
+from bayesncl_lite.scoring.paired import interval
+
+HELD_OUT = "consistency_held_out"
+
+
+def rise(means):
+    return {name: value - means["NCL"][name] for name, value in means["BayesNCL"].items()}
 
 
 def check(v):
-    long, ten, whole, uncut = map(rise, (v.long, v.ten, v.whole, v.uncut))
-    for score in ("consistency_excess", "consistency_held_out"):
-        assert long[score] > 1 and ten[score] < 0
-    assert v.from_small > long["consistency_excess"] / 2
-    assert all(0.5 < gains["consistency_supported"] < 1.5 for gains in (long, ten, rise(v.gates)))
-    assert v.start["starts open"]["consistency_supported"] > v.start["NCL"]["consistency_supported"] + 1
-    assert v.start["starts open"]["usable"] > 200
+    sc, detection, density = (v.models[name] for name in ("consistency", "detection", "density"))
+    for gate in ("BayesNCL", "starts open"):
+        assert detection[gate] < detection[f"NCL as {gate}"] < detection["NCL"]
+        assert abs(density[gate] - density[f"NCL as {gate}"]) < 1e-4
+    assert max(sc, key=sc.get) == min(detection, key=detection.get) == "BayesNCL"
 
-    learned = rise(v.gates, "random gate")
-    assert learned["consistency_supported"] > 1 and learned["prevalence_pass"] < -0.3
-    assert v.gates["random gate"]["consistency_supported"] < v.gates["NCL"]["consistency_supported"]
+    long, uncut, raw, centred, dino = map(rise, (v.long, v.uncut, v.raw, v.centred, v.dino))
+    assert long["consistency_supported"] > 1 and max(v.at_density) < -2
+    _, low, high = interval(v.at_support)
+    assert -0.5 < low < 0 < high < 0.5
+    assert v.long["NCL"]["matched.retrieval_p5"] < v.long["BayesNCL"]["retrieval_p5"] - 1
+
+    learned, random = v.passed["BayesNCL"], v.passed["random gate"]
+    assert np.ptp(learned) < 2 and random[0] < learned[0] - 10 and min(random[1:]) > 90
     assert v.long["BayesNCL"]["prevalence_pass"] > 0 and v.commonest < 0.25
 
-    ncl, gated = v.long["NCL"], v.long["BayesNCL"]
-    assert 1 < ncl["matched.consistency_held_out"] / gated["consistency_held_out"] < 1.5
-    assert ncl["matched.retrieval_p5"] < gated["retrieval_p5"]
-
-    assert max(long[f"retrieval_p5_d{kept}"] for kept in (16, 32, 48)) < 0
-    assert min(long[f"retrieval_p5_d{kept}"] for kept in (80, 96)) > 0
+    assert long["batch_statistics.retrieval_p5"] < 0
     assert uncut["retrieval_p5_d128"] > 1 and uncut["retrieval_p5_d256"] < 0
-    assert max(lead for name, lead in whole.items() if name.startswith("retrieval_p5_d")) < 0
 
     links = rise(v.dynamics)
     readings = ("gv", "gv_steps", "gv_z", "gv_active")
     assert [gv for gv in readings if links[f"{gv}.af_gv.mean"] < 0] == ["gv_active"]
+
+    assert raw[HELD_OUT] > 5 > centred[HELD_OUT]
+    assert v.raw["NCL"]["active_ratio"] < 0.1 < 0.25 < v.centred["NCL"]["active_ratio"]
+    assert v.raw["BayesNCL"]["active_ratio"] > 0.5
+    assert v.raw["BayesNCL"][HELD_OUT] > v.centred["NCL"][HELD_OUT] + 2
+    assert dino["batch_statistics.consistency"] < 0 and v.dino["NCL"]["density"] < 0.02
