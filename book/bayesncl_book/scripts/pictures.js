@@ -4,48 +4,8 @@ const percent = (share) => `${Math.round(100 * share)}%`;
 const counted = (count, noun) => `${count.toLocaleString("en-GB")} ${noun}${count === 1 ? "" : "s"}`;
 const KINDS = {
   passes: "fires and passes", blocked: "fires and is blocked", closed: "silent, gate closed", open: "silent, gate open",
+  leftover: "leftover",
 };
-
-/** What the reader has chosen. It outlives a redrawing, as does the sheet of pictures. */
-function choices(stage, { url }, first) {
-  if (!stage.chosen) {
-    stage.chosen = first;
-    // A browser limits the length of a style, and a blob's address is short.
-    const bytes = Uint8Array.from(atob(url.split(",")[1]), (byte) => byte.charCodeAt(0));
-    stage.style.setProperty("--sheet", `url(${URL.createObjectURL(new Blob([bytes], { type: "image/webp" }))})`);
-  }
-  return stage.chosen;
-}
-
-function choose(stage, name, value) {
-  stage.chosen[name] = value;
-  stage.dispatchEvent(new Event("redraw"));
-  stage.querySelector(`[name=${name}]:is([aria-pressed=true], input)`).focus({ preventScroll: true });
-}
-
-/** A button for each item. The group is one stop for Tab, and the arrow keys move within it. */
-function buttons(stage, parent, name, items, paint) {
-  const group = add(parent, "div", { class: `pictures-${name}s`, role: "group", "aria-label": `Choose a ${name}` });
-  const at = stage.chosen[name];
-  items.forEach((item, i) => {
-    const button = add(group, "button", { type: "button", name, value: i, "aria-pressed": i === at, tabindex: i === (at ?? 0) ? 0 : -1 });
-    button.addEventListener("click", () => choose(stage, name, i));
-    paint(button, item);
-  });
-  group.addEventListener("keydown", (event) => {
-    const line = [...group.children].filter((button) => button.offsetTop === group.firstChild.offsetTop).length;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -line, ArrowDown: line, " ": 0, Enter: 0 }[event.key];
-    if (step === undefined || event.shiftKey || event.ctrlKey || event.altKey || event.metaKey) return;
-    event.preventDefault();
-    event.stopPropagation(); // or JupyterLab changes cell, and the book's theme changes page
-    choose(stage, name, Math.max(0, Math.min(items.length - 1, +event.target.value + step)));
-  });
-}
-
-function tile(parent, { columns, lines }, place) {
-  const x = (100 * (place % columns)) / (columns - 1), y = (100 * Math.floor(place / columns)) / Math.max(lines - 1, 1);
-  add(parent, "i", { class: "pictures-tile", style: `background-size:${100 * columns}% ${100 * lines}%;background-position:${x}% ${y}%` });
-}
 
 function sharesByPrior(parent, data, at) {
   const axes = chart(parent, {
@@ -54,24 +14,26 @@ function sharesByPrior(parent, data, at) {
   });
   const lines = [["gates open", "var(--grey)"], ["active features let through", "var(--blue)"]];
   lines.forEach(([, colour], which) => {
-    const points = data.shares.map((shares, i) => [i, 100 * shares[which]]);
+    const points = data.by_prior.map(({ shares }, i) => [i, 100 * shares[which]]);
     axes.line(points, colour);
     axes.dots([points[at]], colour, 5);
   });
-  legend(parent, lines.map(([name, colour], which) => [`${name}: ${percent(data.shares[at][which])}`, colour]));
+  legend(parent, lines.map(([name, colour], which) => [`${name}: ${percent(data.by_prior[at].shares[which])}`, colour]));
 }
 
 function drawPicture(stage, value, data, index) {
   const chosen = choices(stage, data.sheet, { picture: 0 });
-  const [name, url] = data.pictures[chosen.picture], { mask, firing, listed } = data.states[index.prior][chosen.picture];
+  const { classes } = data.sheet, [label, url] = data.pictures[chosen.picture], name = classes[label];
+  const { mask, firing, leftovers, listed } = data.by_prior[index.prior].states[chosen.picture];
   const kinds = [...mask].map((gate) => (gate === "1" ? "open" : "closed"));
   for (const k of firing) kinds[k] = mask[k] === "1" ? "passes" : "blocked";
+  for (const k of leftovers) kinds[k] = "leftover";
   const count = (kind) => kinds.filter((each) => each === kind).length;
 
-  buttons(stage, stage, "picture", data.pictures, (button, [alt, src]) => add(button, "img", { src, alt }));
+  buttons(stage, stage, "picture", data.pictures, (button, [each, src]) => add(button, "img", { class: "sheet-photograph", src, alt: classes[each] }));
   const body = add(stage, "div", { class: "pictures-body" }), pair = add(body, "div", { class: "pictures-pair" });
   const side = add(body, "div", { class: "pictures-side" }), below = add(body, "div", { class: "pictures-below" });
-  add(pair, "img", { src: url, alt: `The chosen picture: ${name}` });
+  add(pair, "img", { class: "sheet-photograph", src: url, alt: `The chosen picture: ${name}` });
   const gates = add(pair, "div", { class: "pictures-gates", role: "img", "aria-label": `Its ${mask.length} gates` });
   kinds.forEach((kind, k) => add(gates, "i", { class: `pictures-${kind}`, title: `#${k}: ${KINDS[kind]}` }));
   const key = add(pair, "div", { class: "pictures-key" });
@@ -82,21 +44,26 @@ function drawPicture(stage, value, data, index) {
   }
   sharesByPrior(side, data, index.prior);
 
-  add(below, "small", {}, "The features that fire, strongest first, each with its value and the test pictures that excite it most:");
+  add(below, "small", {}, "The features that fire, strongest first, each with its value and the test pictures that excite it most. Press them to enlarge.");
   const list = add(below, "div", { class: "pictures-features" });
   for (const [k, z, top] of listed) {
     const feature = add(list, "div", { "data-dimension": k, "data-fate": kinds[k] }), caption = add(feature, "span");
     add(caption, "i", { class: `pictures-${kinds[k]}` });
     caption.append(`#${k} · ${z < 0.005 ? "<0.01" : z.toFixed(2)} `);
     if (kinds[k] === "blocked") add(caption, "b", {}, "blocked");
-    for (const place of top) tile(feature, data.sheet, place);
+    strip(feature, data.sheet, top, `The pictures that excite #${k} most`);
   }
   const rest = firing.slice(listed.length), stopped = rest.filter((k) => kinds[k] === "blocked").length;
-  if (rest.length) add(below, "small", {}, `And ${counted(rest.length, "fainter feature")}, with ${stopped} blocked.`);
+  if (rest.length) add(below, "small", {}, `And ${counted(rest.length, "fainter feature")}, with ${stopped} blocked. `);
+  if (leftovers.length) {
+    add(below, "small", { class: "pictures-leftovers" }, `Left out: ${counted(leftovers.length, "leftover")}. `
+      + "They are faint, their gates never open, and they have no pictures of their own.");
+  }
 
   const through = firing.length ? `, so ${percent(count("passes") / firing.length)} are let through` : "";
-  return `At p = ${value.prior}, the ${name} has ${count("closed") + count("blocked")} of its ${mask.length} gates closed. `
-    + `They block ${count("blocked")} of the ${counted(firing.length, "firing feature")}${through}.`;
+  return `At p = ${value.prior}, the ${name} has ${count("closed") + count("blocked") + leftovers.length} of its ${mask.length} gates closed. `
+    + `They block ${count("blocked")} of the ${counted(firing.length, "firing feature")}${through}.`
+    + (leftovers.length ? ` They also block ${counted(leftovers.length, "leftover")}.` : "");
 }
 
 function drawDimensions(stage, _, data) {
@@ -108,11 +75,8 @@ function drawDimensions(stage, _, data) {
 
   const bar = add(stage, "div", { class: "pictures-bar" });
   if (data.order.length > 1) buttons(stage, bar, "model", data.order, (button, name) => button.append(name));
-  const label = add(bar, "label"), box = add(label, "input", { type: "checkbox", name: "shuffle", autocomplete: "off" });
-  label.append(" Shuffle the labels");
-  box.checked = chosen.shuffle;
-  box.addEventListener("change", () => choose(stage, "shuffle", box.checked));
-  box.addEventListener("keydown", (event) => event.key === " " && event.stopPropagation());
+  const shuffle = (checked) => choose(stage, "shuffle", checked, "[name=shuffle]");
+  checkbox(bar, { name: "shuffle" }, chosen.shuffle, shuffle).append("Shuffle the labels");
 
   add(stage, "small", {}, "A square for each dimension in use, filled up to its SC. A full square scores 100%.");
   buttons(stage, stage, "dimension", dimensions, (button, dimension) => {
@@ -127,13 +91,9 @@ function drawDimensions(stage, _, data) {
     add(card, "small", {}, headings[i]);
     if (!dimension) return add(card, "b", {}, "Click the first square.");
     add(card, "b", {}, `#${dimension.k}: SC ${score(dimension)}`);
-    add(card, "span", {}, `Active on ${counted(dimension.support, "picture")}. Commonest label: ${data.classes[read(dimension, "top_class")]}.`);
-    const row = add(card, "div");
-    for (const place of dimension.top) {
-      const figure = add(row, "small");
-      tile(figure, data.sheet, place);
-      figure.append(data.classes[read(data, "labels")[place]]);
-    }
+    add(card, "span", {}, `Active on ${counted(dimension.support, "picture")}. Commonest label: ${data.sheet.classes[read(dimension, "top_class")]}.`);
+    const labels = chosen.shuffle ? data.labels_shuffled : data.sheet.labels;
+    strip(card, data.sheet, dimension.top, `The pictures that excite #${dimension.k} most`, labels);
   });
 
   const mean = dimensions.reduce((sum, dimension) => sum + read(dimension, "sc"), 0) / dimensions.length;
