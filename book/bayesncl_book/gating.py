@@ -21,6 +21,7 @@ PRIOR, KL_WEIGHT = 0.8, 3e-5  # the paper's, on CIFAR
 GAIN = 1 / factors.TEMPERATURE  # the paper says only that gamma is related to the temperature
 BACKGROUND = 3  # the first three things of `factors` are sky, grass and water
 HEAVY_WEIGHT = 5.5  # just enough for all three to meet Theorem 4.5's condition at the paper's prior
+REFIT_STEPS = 300  # `gates` and `filtering` show the same refit
 OPEN_RATES = (0.2, 0.5, 0.8)
 
 

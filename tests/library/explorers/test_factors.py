@@ -26,6 +26,7 @@ def test_a_batch_of_settings_matches_plain_training_of_each():
             (losses.info_nce(g, g, 0.2) + weight * losses.bernoulli_kl(alpha[None], prior)).backward()
             optimizer.step()
             history.append(logits.detach().sigmoid())
+            assert logits.abs().min() > 1e-4  # no rounding can put a gate on the other side of its threshold
         torch.testing.assert_close(fit.alpha[row], torch.stack(history[9:]).mean(dim=0))
 
 
