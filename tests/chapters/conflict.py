@@ -5,6 +5,8 @@ def check(v):
     assert all(mean < -2 * spread and 0.45 < left < 0.55 for mean, spread, left in (shared, shared_noisy))
     assert 0.8 < shared_noisy[1] / common_noisy[1] < 1.2
 
+    assert min(v.on_birds, v.on_planes) > 0.5 > v.commonest >= v.on_all  # shared, and none fills the batch
+
     assert v.on_sky["young"] > v.off_sky["young"] + 30 and v.conflicting["young"] > 0
     assert v.on_sky["trained"] < 50 and v.conflicting["trained"] < v.conflicting["young"] / 4
     assert v.mean_rare < 0 and abs(v.mean_common) < 0.6 * abs(v.mean_rare)

@@ -16,9 +16,9 @@ def check(v):
     assert ungated[1] > 0.3 and by_hand[1] == 0 and heavy == ungated
     assert papers[0] > 6 and papers[1] == 0 and papers[2] > 50
 
-    at_paper_weight, at_start = v.open_counts
-    assert at_paper_weight[-1] > at_paper_weight[0] + 10 and at_start[0] < at_start[-1] / 2
-    assert all(s == pytest.approx(v.ungated, rel=1 / 3) for row in v.similarities for s in row)
+    assert all(after > 5 * others for _, after, others in v.by_prior.values())  # "alike"
+    if v.photographs:
+        assert all(after > 0.9 * before for before, after, _ in v.by_prior.values())
 
     gated, before = v.table["BayesNCL"], v.table["BayesNCL, before the gate"]
     assert gated["same background only"] == pytest.approx(before["same background only"], rel=0.1)

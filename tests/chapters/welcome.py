@@ -7,5 +7,13 @@ def check(v):
 
     assert (v.first["support"], v.first["sc"], v.first["sc_shuffled"]) == (1, 100, 100)
     assert v.detector["sc_shuffled"] < v.detector["sc"] / 3
-    opened, passed = v.shares[0.8]
-    assert 1 - opened > 0.3 and passed > opened  # "many gates close", and they block less than that
+
+    before, after = v.pairs
+    assert after > 5 * v.others  # "alike"
+    if v.photographs:
+        assert after > 0.9 * before
+
+    assert v.paper > v.gain > v.shuffled > v.gain / 2  # "mostly by chance"
+    assert min(v.more_rare) > 0 and min(v.held_out) > 0
+    half_closed, opened = v.by_start
+    assert opened < half_closed

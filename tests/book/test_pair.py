@@ -1,0 +1,274 @@
+"""The explorers that show test pictures: `pair`, `pictures` and `dimensions`."""
+
+import functools
+import io
+import re
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from playwright.sync_api import expect
+from test_explorers import FAULTS, SMALL_PHONE, THEMES
+
+import bayesncl_lite as bl
+from bayesncl_book import gallery as galleries
+from bayesncl_book import models, pair, pictures
+from bayesncl_lite.data import cifar
+from bayesncl_lite.data.pictures import data_url
+from bayesncl_lite.metrics import ACTIVE
+from bayesncl_lite.refit import refit_gate
+from bayesncl_lite.runs.encoding import encode
+
+
+@pytest.fixture(scope="module")
+def skies():
+    """CIFAR-10 where it is downloaded, and otherwise scenes."""
+    return pair.Skies()
+
+
+@pytest.fixture(scope="module")
+def gallery(skies):
+    return galleries.Gallery() if skies.photographs or cifar.is_present("cifar100") else skies.gallery
+
+
+@pytest.fixture(scope="module")
+def html(skies, gallery):
+    makers = {
+        "pair": lambda: pair.pair_explorer(skies),
+        "pair in NCL": lambda: pair.pair_explorer(skies, ["plain"]),
+        "pictures": lambda: pictures.pictures_explorer(gallery),
+        "dimensions": lambda: pictures.dimensions_explorer(gallery),
+    }
+    return functools.cache(lambda name: makers[name]().to_html())
+
+
+@pytest.fixture
+def show(browser, html):
+    """Open an explorer on a small phone, with the book's margins and colours."""
+    errors = []
+    with browser.new_page(viewport=SMALL_PHONE) as page:
+        page.on("pageerror", lambda error: errors.append(error))
+
+        def open_(name, theme="light"):
+            text, paper = THEMES[theme]
+            style = f"margin:0 24px;--pst-color-text-base:{text};--pst-color-background:{paper}"
+            page.set_content(f'<!doctype html><body style="{style}">{html(name)}')
+            page.wait_for_selector("output:not(:empty)")
+            return page
+
+        yield open_
+    assert errors == []
+
+
+def said(page):
+    """The pair's similarity and the mean of all pairs, from the sentence."""
+    return [float(x) for x in re.findall(r" is (\d\.\d\d)", page.inner_text("output"))]
+
+
+def cosines(skies, features):
+    """The same two numbers, worked out pair by pair."""
+    every = F.cosine_similarity(features[skies.birds, None], features[skies.planes], dim=-1)
+    return pytest.approx([every[pair.FIRST_SHOWN, pair.FIRST_SHOWN].item(), every.mean().item()], abs=0.0052)
+
+
+def row_drawn(tile, gallery):
+    """The test picture that a tile on the screen is most like."""
+    seen = torch.tensor(np.array(Image.open(io.BytesIO(tile.screenshot())).convert("RGB").resize((32, 32))))
+    return (gallery.images[:, ::2, ::2].float() - seen[::2, ::2]).abs().mean(dim=(1, 2, 3)).argmin()
+
+
+def test_each_prior_and_measure_gives_that_models_similarity(show, skies):
+    page = show("pair")
+    for stop, (z, mask) in enumerate(skies.gallery.priors.values()):
+        page.locator("[name=prior]").fill(str(stop))
+        weights = 1 / (z > ACTIVE).float().mean(dim=0).clamp(min=0.01)
+        for place, features in enumerate((z, z * mask, z * weights.sqrt())):
+            page.locator("[name=measure]").nth(place).click()
+            assert said(page) == cosines(skies, features)
+
+
+def test_a_switch_takes_its_feature_out_of_the_similarity_and_the_nearest_pictures(show, skies):
+    page, (z, mask) = show("pair"), skies.gallery.priors[0.8]
+    bird, plane = skies.birds[pair.FIRST_SHOWN], skies.planes[pair.FIRST_SHOWN]
+    expect(page.get_by_alt_text("A bird in")).to_have_attribute("src", data_url(skies.gallery.images[bird]))
+    switches, features = page.locator("[name=feature]"), z * mask
+    shared = [int(switch.get_attribute("value")) for switch in switches.all()]
+    assert shared and shared == (z[bird] * z[plane]).topk(len(shared)).indices.tolist()
+    parts = [float(x) for x in re.findall(r"add(?:s|ing) (\d\.\d\d)", page.inner_text(".explorer-stage"))]
+    assert sum(parts) == pytest.approx(said(page)[0], abs=0.025)
+
+    for place, k in enumerate(shared):
+        switches.nth(place).press("Space")
+        expect(switches.nth(place)).to_be_focused()
+        features[:, k] = 0
+        assert said(page) == cosines(skies, features) and f"#{k}" in page.inner_text("output")
+        if place == 0 and skies.photographs:  # many scenes are all but the same picture
+            nearest = F.cosine_similarity(features, features[bird]).index_fill(0, bird, 0).argmax()
+            assert row_drawn(page.locator(".pair-nearest .sheet-tile").first, skies.gallery) == nearest
+    page.locator("[name=prior]").press("Home")  # another model has other features
+    assert all(switch.is_checked() for switch in switches.all())
+
+
+def test_the_pairs_follow_the_stated_rule(skies):
+    gallery = skies.gallery
+    for rows, name in ((skies.birds, "bird"), (skies.planes, "plane")):
+        images = gallery.images[rows].int()
+        border = torch.cat([images[:, 0], images[:, -1], images[:, 1:-1, 0], images[:, 1:-1, -1]], dim=1)
+        red, green, blue = border.unbind(dim=-1)
+        assert len(rows) >= 20 and all(
+            gallery.classes[label].endswith(name) for label in gallery.labels[rows]
+        )
+        assert ((blue - red).sum(dim=1).diff() <= 0).all()
+        if skies.photographs:
+            assert (blue > red).all() and (blue > green).all()
+
+
+def test_a_name_is_marked_as_model_labelled_and_blue_means_blue(show, skies):
+    text = show("pair").inner_text(".explorer-stage")
+    assert ("“" in text) == ("Model-labelled" in text) == skies.photographs
+    if not skies.photographs:
+        return
+    colour = skies.gallery.images.float().mean(dim=(1, 2))  # [N, 3]
+    blueness = colour[:, 2] - colour[:, 0]
+    for key, gated in (skies.gallery.priors | {"NCL": skies.gallery.ncl}).items():
+        for k, name in pair.NAMES[key].items():
+            if "blue" in name:
+                assert blueness[gated.z[:, k].topk(20).indices].median() > blueness.quantile(0.8), (key, k)
+
+
+@pytest.mark.parametrize("theme", THEMES)
+def test_the_pair_is_legible_on_a_phone_with_its_switches_beside_its_similarity(show, theme):
+    page = show("pair", theme)
+    for stop in (0, 3):
+        page.locator("[name=prior]").fill(str(stop))
+        for place in range(pair.PAIRS):
+            page.locator("[name=pair]").nth(place).click()
+            assert page.evaluate(FAULTS) == []
+    page.locator("[name=pair]").nth(pair.FIRST_SHOWN).click()
+    score, last = page.locator(".pair-score").bounding_box(), page.locator(".pair-row").last.bounding_box()
+    assert last["y"] + last["height"] - score["y"] < SMALL_PHONE["height"] - 60  # the site's header
+
+
+def test_the_keyboard_reaches_every_control_of_the_pair(show):
+    page, reached = show("pair"), []
+    for _ in range(4 + 2 * page.locator("[name=feature]").count()):
+        page.keyboard.press("Tab")
+        reached.append(page.evaluate("document.activeElement.name || document.activeElement.className"))
+    assert list(dict.fromkeys(reached)) == ["prior", "pair", "measure", "feature", "sheet-strip"]
+    page.locator("[name=measure][aria-pressed=true]").press("ArrowRight")
+    expect(page.locator("output")).to_contain_text("by IPW")
+
+
+def test_without_the_gate_the_pair_is_ncls_and_has_no_slider(show, skies):
+    page = show("pair in NCL")
+    assert said(page) == cosines(skies, skies.gallery.ncl.z) and page.locator("[name=prior]").count() == 0
+    with pytest.raises(bl.UserError, match="ways must be some of plain, gate, ipw"):
+        pair.pair_explorer(skies, ["cosine"])
+
+
+def test_the_pair_adds_little_to_a_page(html):
+    assert len(html("pair")) < 150_000 and len(html("pair in NCL")) < 80_000
+
+
+@pytest.mark.parametrize("name", ["pair", "pictures", "dimensions"])
+def test_a_small_picture_has_its_class_and_can_be_enlarged(show, name):
+    page = show(name)
+    strip = page.locator(".sheet-strip").first
+    tile = strip.get_by_role("img").first
+    small = tile.bounding_box()["width"]
+    assert tile.get_attribute("aria-label") == strip.locator("small").first.inner_text() != ""
+    strip.press("Enter")
+    assert tile.bounding_box()["width"] > max(2 * small, 128) and page.evaluate(FAULTS) == []
+    strip.click()
+    assert tile.bounding_box()["width"] == small
+
+
+def test_a_photograph_is_followed_through_the_slider(show, gallery):
+    page, row, closed = show("pictures"), pictures.offered(gallery)[1], []
+    name = gallery.classes[gallery.labels[row]]
+    page.locator("[name=picture]").first.press("ArrowRight")
+    expect(page.locator(".pictures-pair img")).to_have_attribute("src", data_url(gallery.images[row]))
+    for stop, (prior, gated) in enumerate(gallery.priors.items()):
+        page.locator("[name=prior]").fill(str(stop))
+        fires, shut = gated.z[row] > ACTIVE, gated.mask[row] == 0
+        codes = torch.where(fires & gated.leftovers, 4, 2 * fires + shut)
+        kinds = [("open", "closed", "passes", "blocked", "leftover")[code] for code in codes]
+        drawn = page.locator(".pictures-gates i").evaluate_all("all => all.map(gate => gate.className)")
+        assert drawn == [f"pictures-{kind}" for kind in kinds]
+        listed = page.locator("[data-fate]").evaluate_all(
+            "all => all.map(f => [+f.dataset.dimension, f.dataset.fate])"
+        )
+        firing = kinds.count("passes") + kinds.count("blocked")
+        strongest = (gated.z[row] * ~gated.leftovers).topk(min(firing, pictures.LISTED)).indices.tolist()
+        assert listed == [[k, kinds[k]] for k in strongest]
+        strips = page.locator("[data-fate] button").evaluate_all("all => all.map(strip => strip.innerHTML)")
+        assert len(set(strips)) == len(listed)  # no two features show the same pictures
+        sentence = page.inner_text("output")
+        assert f"p = {prior}, the {name} has {shut.sum()} of its 256 gates closed" in sentence
+        assert f"block {kinds.count('blocked')} of the {firing} firing" in sentence
+        closed.append(shut.sum())
+    assert closed[0] > closed[-1] + 20
+    tile = page.locator("[data-fate] .sheet-tile").first
+    assert row_drawn(tile, gallery) == gated.z[:, listed[0][0]].argmax()
+
+
+@pytest.mark.parametrize("prior", [0.2, 0.4])
+def test_a_leftover_has_lost_its_weights(gallery, prior):
+    if not gallery.photographs:
+        pytest.skip("only the models of CIFAR-100 were trained long enough to have leftovers")
+    gated = gallery.priors[prior]
+    lengths = bl.load(models.SHIPPED / f"cifar100-prior-{prior}").model.head.projector[-1].weight.norm(dim=1)
+    in_use = gated.z.amax(dim=0) >= galleries.STRONG
+    assert lengths[gated.leftovers].max() < lengths[in_use].min() / 100
+    assert ((gated.z > ACTIVE).any(dim=0) == in_use | gated.leftovers).all()
+
+
+def test_shuffling_spares_the_dimension_with_one_picture_and_not_the_detector(show):
+    page = show("dimensions")
+    page.locator("[name=dimension]").first.click()
+    mine, detector = page.locator(".pictures-card").all()
+
+    def scores():
+        assert "Active on 1 picture." in mine.inner_text() and mine.locator(".sheet-tile").count() == 1
+        assert page.evaluate(FAULTS) == []
+        return [int(re.search(r"SC (\d+)%", card.inner_text())[1]) for card in (mine, detector)]
+
+    true, labels = scores(), detector.locator("button").inner_text()
+    page.get_by_label("Shuffle the labels").check()
+    shuffled = scores()
+    assert true[0] == shuffled[0] == 100 and shuffled[1] < true[1] / 3
+    assert detector.locator("button").inner_text() != labels
+    page.get_by_role("button", name="NCL", exact=True).click()
+    expect(page.locator("output")).to_have_text(re.compile("^NCL, with shuffled"))
+
+
+@pytest.fixture
+def scenes(monkeypatch):
+    """What a build without CIFAR has, in small."""
+    monkeypatch.setattr(cifar, "is_present", lambda name: False)
+    monkeypatch.setattr(galleries, "SCENES", 200)
+    monkeypatch.setattr(galleries, "REFITTED_PRIORS", (0.2, 0.8))
+    return pair.Skies()
+
+
+def test_without_the_photographs_there_are_scenes_and_advice_on_how_to_get_them(scenes):
+    assert "bayesncl download cifar10`" in scenes.source
+    assert "bayesncl download cifar100`" in pictures.source(galleries.Gallery())
+    with pytest.raises(bl.UserError, match="from 0 to 199"):
+        pictures.pictures_explorer(scenes.gallery, [200])
+    with pytest.raises(bl.UserError, match="data must be auto or one of"):
+        galleries.Gallery("cifar")
+
+
+def test_a_state_of_the_image_view_is_a_refit(scenes, monkeypatch):
+    # At this weight the prior outweighs InfoNCE many times over, so no rounding decides how the gates go.
+    refit = functools.partial(refit_gate, kl_weight=1.0)
+    monkeypatch.setattr(galleries, "refit_gate", refit)
+    explorer, gallery = pair.pair_explorer(scenes, ["gate"]), scenes.gallery
+    for prior, states in zip(galleries.REFITTED_PRIORS, explorer.data["states"], strict=True):
+        refitted = encode(refit(gallery.run, prior), gallery.images)
+        shown = states[pair.FIRST_SHOWN]["outcomes"][0][0]
+        assert [shown["similarity"], shown["mean"]] == cosines(scenes, refitted.g)
+        assert refitted.mask.mean().item() == pytest.approx(round(prior), abs=0.05)
