@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
-import torch
 
 from ..data.joining import Names, Rows
+from ..data.labels import as_array
 from ..data.tables import INDEX_NAME
 from ..system import UserError
 from ..system.formats import NUMPY_SUFFIXES, LazyArray, load_tensors, naming_damage, read_arrays
@@ -35,7 +35,7 @@ def read(path: Path, key: str, role: str) -> Rows:
     pair = [name for pattern in (_INDICES, _VALUES) for name in held if pattern.fullmatch(name)]
     paired = len(pair) == 2 and role == "features" and key in ("", *pair) and _INDICES.fullmatch(pair[0])
     if paired and np.ndim(held[pair[0]]) == 2:  # an autoencoder's k largest entries of each row
-        indices, values = (_as_array(held[name], path, role) for name in pair)
+        indices, values = (as_array(held[name]) for name in pair)
         if indices.shape != values.shape or indices.dtype.kind not in "iu" or indices.min(initial=0) < 0:
             raise UserError(f"the indices and values in {path} must both be [N, k], with indices from 0")
         places = np.arange(len(indices)).repeat(indices.shape[1]), indices.ravel()
@@ -45,16 +45,17 @@ def read(path: Path, key: str, role: str) -> Rows:
     name = key or next((name for name in usual if name in held), role)
     if name not in held:
         raise UserError(f"{path} has no array named {name}, only {list(held)}; choose one as {path}:NAME")
-    array = _as_array(held.pop(name), path, role)
+    values = held.pop(name)
+    if not (hasattr(values, "shape") or (isinstance(values, list) and all(map(np.isscalar, values)))):
+        raise UserError(f"the {role} in {path} must be one tensor; got {type(values).__name__}")
+    array = as_array(values)
     return Rows(array, _names(held, array), [f"array {name}" if held else "the file's array"])
 
 
 def dense(matrix: Any) -> np.ndarray:
     """A matrix of scipy.sparse as an array."""
     if matrix.shape[0] * matrix.shape[-1] > MAX_DENSE:
-        raise UserError(
-            f"sparse features shaped {list(matrix.shape)} exceed the limit, {MAX_DENSE:,} entries"
-        )
+        raise UserError(f"sparse features {list(matrix.shape)} have over {MAX_DENSE:,} entries, the limit")
     return matrix.astype(np.float32).toarray()
 
 
@@ -62,10 +63,10 @@ def _contents(path: Path) -> dict[str, Any]:
     """What has no name gets one as in `numpy.savez`."""
     if path.suffix.lower() in NUMPY_SUFFIXES:
         return read_arrays(path)
-    with naming_damage(path, safetensors.SafetensorError):
-        saved = (
-            safetensors.torch.load_file(path) if path.suffix.lower() == ".safetensors" else load_tensors(path)
-        )
+    if path.suffix.lower() == ".safetensors":
+        with naming_damage(path, safetensors.SafetensorError):
+            return safetensors.torch.load_file(path)
+    saved = load_tensors(path)
     if isinstance(saved, dict):
         return {str(name): value for name, value in saved.items()}
     is_pair = isinstance(saved, tuple | list) and len(saved) == 2
@@ -79,23 +80,10 @@ def _names(held: dict[str, Any], array: np.ndarray) -> Names:
         shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", None)
         if shape != array.shape[:1] or not shape:
             continue
-        if isinstance(value, LazyArray):  # pickled names stop a join, and nothing else
-            value = (
-                ["a Python object, never unpickled"] * len(array)
-                if value.dtype.hasobject
-                else np.asarray(value)
-            )
-        cells = value if isinstance(value, list) else value.tolist()
+        if isinstance(value, LazyArray) and value.dtype.hasobject:  # this stops a join, and nothing else
+            value = ["a Python object, never unpickled"] * len(array)
+        cells = value if isinstance(value, list) else as_array(value).tolist()
         is_text = all(isinstance(cell, str | bytes) for cell in cells)
         if INDEX_NAME.fullmatch(key.removesuffix("s")) or (is_text and len(set(cells)) == len(cells)):
             names[f"array {key}"] = [os.fsdecode(cell) if is_text else str(cell) for cell in cells]
     return names
-
-
-def _as_array(found: Any, path: Path, role: str) -> np.ndarray:
-    if isinstance(found, torch.Tensor):
-        in_numpy = not found.is_floating_point() or found.dtype in (torch.float16, torch.float64)
-        return (found if in_numpy else found.float()).to_dense().numpy(force=True)
-    if hasattr(found, "shape") or (isinstance(found, list) and all(isinstance(x, str | int) for x in found)):
-        return np.asarray(found)
-    raise UserError(f"the {role} in {path} must be one tensor; got {type(found).__name__}")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..data import tables
 from ..data.joining import Rows
-from ..data.tables import INDEX_NAME, Row, Table, column_name, counts_up, is_label_name
+from ..data.tables import INDEX_NAME, Table, column_name, counts_up, is_label_name
 from ..system import UserError
 
 MIN_ID_ROWS = 8  # fewer whole numbers may all differ by chance
@@ -23,22 +23,21 @@ def read_features(path: Path, key: str) -> Rows:
     table = Table(path, spaces=True)
     table.refuse_totals([*table.head[-2:-1], *collections.deque(table, 1)])
     filled = [c for c in range(table.width) if any(c < len(row) and row[c] for row in table.body)]
-    numeric = [
-        c for c in filled if 2 * sum(_has_number(row, c) for row in table.body[:20]) >= len(table.body[:20])
-    ]
+    sample = table.body[:20]
+    numeric = [c for c in filled if 2 * sum(_has_number(row, c) for row in sample) >= len(sample)]
     if not numeric:
         raise UserError(f"{path} has no column of numbers")
     start, header, numbered = _start(table, numeric)
     first_line = table.head[start].line
     named = [c for c in filled if header and is_label_name(header[c])]
     index = [c for c in filled if c not in named and _names_rows(table, start, header, c, c in numeric)]
-    if text := [c for c in filled if c > numeric[0] and c not in numeric + named + index]:
-        _leave_out(table, start, text)
-    columns = [c for c in numeric if c not in index + named]
-    # A column that is blank at the top of the file is a feature with missing values, not padding.
-    columns = sorted(
-        {*columns, *(c for c in range(numeric[0], table.width) if c not in filled and header and header[c])}
-    )
+    columns = [c for c in range(numeric[0], table.width) if c not in index + named]
+    # One that is blank at the top of the file is a feature with missing values, if it has a heading.
+    columns = [c for c in columns if c in filled or (header and header[c])]
+    for c in [c for c in columns if c in filled and c not in numeric]:
+        if not any(_has_number(row.cells, c) for row in table.head[start:]):  # else a feature with bad cells
+            warnings.warn(f"{path}: column {c + 1} holds text, and is left out", stacklevel=2)
+            columns.remove(c)
     if not columns:
         raise UserError(f"{path} has no column of features")
     _refuse_split_decimals(table, start, columns)
@@ -53,8 +52,9 @@ def read_features(path: Path, key: str) -> Rows:
         with np.errstate(over="ignore"):
             parsed = tables.parse_row([cells[c] for c in columns], decimal)
         if parsed is None or not np.isfinite(parsed).all():
-            _refuse_cell(table, row, columns, decimal)
-        values.frombytes(parsed.tobytes())  # type: ignore[union-attr]
+            bad = next(c for c in columns if _fault(cells[c], decimal))
+            raise table.error(row.line, f"column {bad + 1} has {_fault(cells[bad], decimal)}")
+        values.frombytes(parsed.tobytes())
         for column in index:
             names[column_name(header, column)].append(cells[column])
     matrix = np.frombuffer(values, np.float32).reshape(-1, len(columns))
@@ -109,15 +109,6 @@ def _names_rows(table: Table, start: int, header: list[str], column: int, numeri
     return True
 
 
-def _leave_out(table: Table, start: int, text_columns: list[int]) -> None:
-    """A column of notes is no feature. One that also holds numbers is a feature with bad cells."""
-    for column in text_columns:
-        if any(_has_number(row.cells, column) for row in table.head[start:]):
-            bad = next(row for row in table.head[start:] if not _has_number(row.cells, column))
-            _refuse_cell(table, bad, [column], ".")
-        warnings.warn(f"{table.path}: column {column + 1} holds text, and is left out", stacklevel=2)
-
-
 def _refuse_split_decimals(table: Table, start: int, columns: list[int]) -> None:
     """0,05 in a comma-separated file reads as the two numbers 0 and 05."""
     cells = [(row.line, table.padded(row)[c]) for row in table.head[start : start + 20] for c in columns]
@@ -127,21 +118,14 @@ def _refuse_split_decimals(table: Table, start: int, columns: list[int]) -> None
                 raise table.error(line, f"{cell} looks like a number cut at a decimal comma; use semicolons")
 
 
-def _refuse_cell(table: Table, row: Row, columns: list[int], decimal: str) -> None:
-    cells = table.padded(row)
-    for column in columns:
-        cell, where = cells[column], f"column {column + 1}"
-        value = tables.parse(cell, decimal)
-        if value is None and tables.is_number(cell):
-            raise table.error(
-                row.line, f"{where} has {cell}, but earlier numbers use {decimal!r} for decimals"
-            )
-        if value is None:
-            raise table.error(row.line, f"{where} has {cell[:40]!r}, which is not a number")
-        if not abs(value) <= np.finfo(np.float32).max:
-            raise table.error(
-                row.line, f"{where} has {cell or 'no value'}; features cannot be NaN or infinite"
-            )
+def _fault(cell: str, decimal: str) -> str:
+    value = tables.parse(cell, decimal)
+    if value is None and tables.is_number(cell):
+        return f"{cell}, but earlier numbers use {decimal!r} for decimals"
+    if value is None:
+        return f"{cell[:40]!r}, which is not a number"
+    is_finite = abs(value) <= float(np.finfo(np.float32).max)
+    return "" if is_finite else f"{cell or 'no value'}; features cannot be NaN or infinite"
 
 
 def _from_frame(path: Path, key: str) -> Rows:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..data.joining import Names, Rows, paired, real_names
 from ..data.label_table import read_labels
-from ..data.labels import class_names, class_numbers, classes_among, warn_of_unlabelled
+from ..data.labels import as_array, class_names, class_numbers, classes_among, warn_of_unlabelled
 from ..data.tables import FRAME_SUFFIXES, INDEX_NAME, counts_up, file_and_key, is_label_name
 from ..metrics import check_table
 from ..system import UserError
@@ -44,7 +44,8 @@ def gather(features: Any, labels: Any, embeddings: Any) -> Inputs:
     for role, given in {"labels": labels, "embeddings": embeddings}.items():
         if given is not None:
             partners[role], joins[role] = paired(table, _read(given, role, table), role)
-            table = table._replace(names=_merged(table.names, partners[role].names))
+            both = {**real_names(partners[role].names), **real_names(table.names)}
+            table = table._replace(names=both or table.names)
     classes: tuple[str, ...] = ()
     if labels is not None:
         table = _without_labels(table, partners["labels"], features, labels)
@@ -56,10 +57,8 @@ def gather(features: Any, labels: Any, embeddings: Any) -> Inputs:
         check_table(embeddings.shape[1], table.values.shape[1], "columns of embeddings")
     # Every data frame has an index, and one that only counts leaves a report's images to their position.
     names = {title: cells for title, cells in table.names.items() if title != "index" or not counts_up(cells)}
-    account = _account(table, partners, joins)
-    return Inputs(
-        table.values, labels, classes, embeddings, table.headings, names, account, all(joins.values())
-    )
+    account, by_name = _account(table, partners, joins), all(joins.values())
+    return Inputs(table.values, labels, classes, embeddings, table.headings, names, account, by_name)
 
 
 def _read(given: Any, role: str, features: Rows | None = None) -> Rows:
@@ -71,9 +70,7 @@ def _read(given: Any, role: str, features: Rows | None = None) -> Rows:
         path, key = file_and_key(given)
         check_file(path)
         if path.suffix.lower() not in SUFFIXES:
-            raise UserError(
-                f"{path} must be {', '.join(SUFFIXES)}; pickles are never read, as they can run code"
-            )
+            raise UserError(f"{path} must be {', '.join(SUFFIXES)}; pickles are never read")
         if path.suffix.lower() in arrays.SUFFIXES:
             rows = arrays.read(path, key, role)
         elif features and role == "labels":
@@ -86,11 +83,6 @@ def _read(given: Any, role: str, features: Rows | None = None) -> Rows:
     return rows._replace(values=values)
 
 
-def _merged(ours: Names, theirs: Names) -> Names:
-    """Once rows are paired, they have the names of both sides."""
-    return {**real_names(theirs), **real_names(ours)} or ours
-
-
 def _check_frame(features: pd.DataFrame, labels: Any) -> None:
     """A data frame is taken whole, so it must hold nothing but features."""
     for name in map(str, features.columns):
@@ -101,9 +93,7 @@ def _check_frame(features: pd.DataFrame, labels: Any) -> None:
 
 def _without_labels(table: Rows, labels: Rows, *files: Any) -> Rows:
     """The column of labels is no feature, and nor is a copy of it under the same heading."""
-    shared = [
-        c for c, title in enumerate(table.titles) if title in labels.titles and title.startswith("column")
-    ]
+    shared = [c for c, name in enumerate(table.titles) if name in labels.titles and name.startswith("column")]
     if not shared:
         return table
     is_copy = [f"{value:.0f}" for value in table.values[:, shared[0]].tolist()] == labels.values.tolist()
@@ -129,25 +119,17 @@ def _account(table: Rows, partners: dict[str, Rows], joins: dict[str, str]) -> s
 
 
 def feature_tensor(features: Any, what: str = "features") -> Tensor:
-    if isinstance(features, Tensor):
-        tensor = features.detach().cpu()
-        tensor = tensor if tensor.layout == torch.strided else tensor.to_dense()
-    else:
-        try:
-            array = np.asarray(arrays.dense(features) if hasattr(features, "toarray") else features)
-            if array.dtype.kind not in "buifO":
-                raise ValueError(f"they have dtype {array.dtype}")
-            if array.dtype not in (np.float16, np.float32, np.float64) or min(array.strides, default=0) < 0:
-                array = array.astype(np.float32, order="C")
-        except UserError:
-            raise
-        except (ValueError, TypeError) as error:
-            raise UserError(f"the {what} must be a table of real numbers: {error}") from None
-        with warnings.catch_warnings(action="ignore"):  # a read-only array is only read
-            tensor = torch.from_numpy(array)
-    if tensor.ndim != 2 or not tensor.numel() or tensor.is_complex():
-        raise UserError(f"the {what} must be real numbers shaped [N, K]; got {list(tensor.shape)}")
-    tensor = tensor if tensor.is_floating_point() else tensor.float()
+    features = arrays.dense(features) if hasattr(features, "toarray") else features
+    try:
+        array = as_array(features)
+        if array.dtype.kind not in "buifO" or array.ndim != 2 or not array.size:
+            raise ValueError(f"got {array.dtype} {list(array.shape)}")
+        if array.dtype not in (np.float16, np.float32, np.float64) or min(array.strides) < 0:
+            array = array.astype(np.float32, order="C")
+    except (ValueError, TypeError) as error:
+        raise UserError(f"the {what} must be real numbers shaped [N, K]; {error}") from None
+    with warnings.catch_warnings(action="ignore"):  # a read-only array is only read
+        tensor = torch.from_numpy(array)
     low, high = tensor.amin(dim=1), tensor.amax(dim=1)  # [N] each; NaN survives both
     if not (finite := low.isfinite() & high.isfinite()).all():
         row = int((~finite).nonzero()[0])

@@ -57,7 +57,8 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 def add_explain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder, or the name of one of the book's models")
     parser.add_argument("image", metavar="IMAGE", help="one image file")
-    parser.set_defaults(command=lambda arguments: print(explain(arguments.run, arguments.image)))
+    parser.add_argument("--out", metavar="FILE", help="also write an HTML page with the pictures")
+    parser.set_defaults(command=_explain)
 
 
 def add_embed(parser: argparse.ArgumentParser) -> None:
@@ -84,18 +85,18 @@ def _audit(arguments: argparse.Namespace) -> None:
     features = {name: name for name in models} if several else models[0]
     result = audit(features, labels, density=arguments.density, embeddings=arguments.embeddings)
     audits: dict[str, Audit] = result if several else {"": result}
-    notes = [f"{name}: " * several + each.account for name, each in audits.items()]
+    notes = [f"{name}: {each.account}" if several else each.account for name, each in audits.items()]
     if arguments.report:
         notes.append(f"The report is in {report(result, arguments.report, images=arguments.images)}")
     if out:
         table = pd.concat({name: each.dimensions for name, each in audits.items()}, names=["model"])
         with replacing(out) as file:
-            write_csv(table.reset_index().drop(columns=["model"] * (not several)), file)
+            write_csv((table if several else table.droplevel("model")).reset_index(), file)
     print(*notes, sep="\n", end="\n\n", file=sys.stderr if arguments.json else sys.stdout)
-    if arguments.json:
-        print_json(
-            {f"{name}." * several + k: v for name, each in audits.items() for k, v in each.scores.items()}
-        )
+    if arguments.json and several:
+        print_json({f"{name}.{k}": v for name, each in audits.items() for k, v in each.scores.items()})
+    elif arguments.json:
+        print_json(result.scores)
     elif several:
         print(result)
     else:
@@ -111,6 +112,14 @@ def _audit(arguments: argparse.Namespace) -> None:
 def _report(arguments: argparse.Namespace) -> None:
     run = load(arguments.run, **places_of(arguments))
     print(f"The report is in {report(run, arguments.out, arguments.device)}")
+
+
+def _explain(arguments: argparse.Namespace) -> None:
+    explanation = explain(arguments.run, arguments.image)
+    page = explanation.save(arguments.out) if arguments.out else None
+    print(explanation)
+    if page:
+        print(f"\nThe page is in {page}")
 
 
 def _embed(arguments: argparse.Namespace) -> None:

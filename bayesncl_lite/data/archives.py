@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,91 +33,82 @@ _LABELS_OF = _WHOLE | _TRAIN | _HELD_OUT
 
 
 def read(path: Path, reading: ReadingRules) -> Source:
-    source = images_in(read_arrays(path), path, reading)
-    return dataclasses.replace(source, signature=disk_arrays.digest(disk_arrays.stamp(path)))
+    return source_of(read_arrays(path), path, reading, disk_arrays.digest(disk_arrays.stamp(path)))
+
+
+def is_archive(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in NUMPY_SUFFIXES
 
 
 def views_width(path: Path) -> int | None:
     """D, if `path` is a file of stored views: any encoder's features, [N, V, D] or for one view [N, D]."""
-    return (
-        width_of(read_arrays(path), path)
-        if path.is_file() and path.suffix.lower() in NUMPY_SUFFIXES
-        else None
-    )
+    return _width(_parts(read_arrays(path), path), path) if is_archive(path) else None
 
 
 def read_views(path: Path, reading: ReadingRules) -> Dataset:
-    return dataclasses.replace(views_in(read_arrays(path), path, reading), name=path.stem)
+    arrays, splits = read_arrays(path), []
+    arrays |= {key: np.asarray(part) for key, part in _parts(arrays, path).items()}  # read them once
+    source = source_of(arrays, path, reading)
+    for key, part in _parts(arrays, path).items():
+        views = torch.from_numpy(np.ascontiguousarray(part, np.float32)).view(len(part), -1, part.shape[-1])
+        names, labels, _ = zip(*(x for x in source.entries if x.name.startswith(f"{key}[")), strict=True)
+        numbers = class_numbers(labels, source.classes) if source.classes else None
+        no_pixels = torch.empty(len(part), 0, 0, 3, dtype=torch.uint8)
+        hashes = tuple(map(hash_of, views[:, 0].numpy()))
+        split = Split(no_pixels, numbers, names=names, hashes=hashes, views=views)
+        splits.append(dataclasses.replace(split, content=split.digest()))
+    if not source.divided:
+        sides = list(map(Divider(source.classes, reading.first_rules).side, source.entries, hashes))
+        splits = [splits[0].where([side == wanted for side in sides]) for wanted in ("train", "test")]
+    return Dataset(path.stem, splits[0], splits[1], source.classes, (), reading)
 
 
-def width_of(arrays: Arrays, where: object) -> int | None:
-    """`views_width` for arrays."""
-    key, array = next(iter(_parts(arrays, where).items()))
-    if not (key.endswith("views") or (len(array.shape) == 2 and array.dtype.kind == "f")):
-        return None
-    if len(array.shape) not in (2, 3) or 0 in array.shape:
-        raise UserError(f"{key} in {where} must be [N, V, D] or [N, D]; got {list(array.shape)}")
-    return array.shape[-1]
-
-
-def images_in(arrays: Arrays, where: object, reading: ReadingRules) -> Source:
+def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: str = "") -> Source:
+    """The rows under the known keys. Without a held-out array, a seeded fifth of each class is held out."""
     parts = _parts(arrays, where)
-    for key, array in parts.items():
-        _check_images(array, f"{key} in {where}")
-    may_be_negative = reading.levels and reading.levels[0] < 0
+    width, counts = _width(parts, where), {key: part.shape[0] for key, part in parts.items() if part.shape}
+    for key, part in parts.items():
+        if not width:
+            _check_images(part, f"{key} in {where}")
+        elif not np.isfinite(part).all():
+            raise UserError(f"{key} in {where} holds NaN or infinity")
+    classes = list(map(class_name, np.asarray(arrays.get("classes", ())).flat))
+    labels = _labels(arrays, counts, classes, where) or [None] * sum(counts.values())
+    names = [f"{key}[{row}]" for key, count in counts.items() for row in range(count)]
+    divided = len(parts) == 2
+    sides = np.repeat(["train", "test"], list(counts.values())).tolist() if divided else seeded_sides(labels)
+    least = -math.inf if reading.levels and reading.levels[0] < 0 else 0
 
-    def deep(key: str) -> Iterator[np.ndarray]:
-        for image in parts[key] if parts[key].dtype != np.uint8 else ():
-            if image.dtype.kind == "f" and not (
-                may_be_negative or 0 <= image.min() <= image.max() < math.inf
-            ):
-                raise UserError(
-                    f"{key} in {where} must lie in 0..1 or run upwards from 0, but an image runs from "
-                    f"{image.min():g} to {image.max():g}; undo any normalisation"
-                )
-            yield image
+    def deep(keys: Iterable[str] = parts) -> Iterator[np.ndarray]:
+        for key in (key for key in keys if not width and parts[key].dtype != np.uint8):
+            for image in parts[key]:
+                if image.dtype.kind == "f" and not least <= image.min() <= image.max() < math.inf:
+                    raise UserError(
+                        f"{key} in {where} must lie in 0..1 or run upwards from 0, but an image runs from "
+                        f"{image.min():g} to {image.max():g}; undo any normalisation"
+                    )
+                yield image
 
     def rows() -> Iterator[np.ndarray]:
-        for key, array in parts.items():
-            if reading.first_rules and array.dtype not in (np.uint8, np.uint16):  # each had its own white
-                levels = pictures.levels_for(pictures.extent_of(deep(key)), ReadingRules())
-                array = (pictures.to_bytes(image, levels) for image in array)
-            yield from array
+        for key, part in parts.items():
+            own_white = reading.first_rules and part.dtype != np.uint16 and pictures.extent_of(deep([key]))
+            levels = pictures.levels_for(own_white or None, ReadingRules())
+            yield from (pictures.to_bytes(row, levels) if levels else row for row in part)
 
-    entries, classes = _entries(arrays, parts, where)
-    return Source(entries, rows, lambda: (x for key in parts for x in deep(key)), classes, len(parts) == 2)
+    in_order = tuple(dict.fromkeys(classes)) if classes and any(labels) else classes_among(labels)
+    return Source(list(map(Entry, names, labels, sides)), rows, deep, in_order, divided, signature, width)
 
 
-def views_in(arrays: Arrays, where: object, reading: ReadingRules) -> Dataset:
-    parts, width, splits = _parts(arrays, where), width_of(arrays, where), []
-    for key, part in parts.items():  # test images need only one view, so [N, D] will do
-        if (
-            part.dtype.kind != "f"
-            or len(part.shape) not in (2, 3)
-            or part.shape[-1] != width
-            or 0 in part.shape
-        ):
-            raise UserError(
-                f"{key} in {where} must be floats [N, V, {width}]; got {part.dtype} {list(part.shape)}"
-            )
-    entries, classes = _entries(arrays, parts, where)
+def _width(parts: Arrays, where: object) -> int | None:
+    key, first = next(iter(parts.items()))
+    if not (key.endswith("views") or (len(first.shape) == 2 and first.dtype.kind == "f")):
+        return None
     for key, part in parts.items():
-        views = torch.from_numpy(np.require(part, np.float32, "CWE")).view(part.shape[0], -1, part.shape[-1])
-        if not views.isfinite().all():
-            raise UserError(f"{key} in {where} holds NaN or infinity")
-        own = [entry for entry in entries if entry.name.startswith(f"{key}[")]
-        split = Split(
-            torch.empty(len(own), 0, 0, 3, dtype=torch.uint8),
-            class_numbers((entry.label for entry in own), classes) if classes else None,
-            names=tuple(entry.name for entry in own),
-            hashes=tuple(map(hash_of, views[:, 0].numpy())),
-            views=views,
-        )
-        splits.append(dataclasses.replace(split, content=split.digest()))
-    if len(splits) == 1:
-        sides = list(map(Divider(classes, reading.first_rules).side, entries, split.hashes or ()))
-        splits = [splits[0].where([side == wanted for side in sides]) for wanted in ("train", "test")]
-    return Dataset("", splits[0], splits[1], classes, (), reading)
+        shaped = len(part.shape) in (2, 3) and part.shape[-1] == first.shape[-1] and 0 not in part.shape
+        if not shaped or part.dtype.kind != "f":
+            found = f"{part.dtype} {list(part.shape)}"
+            raise UserError(f"{key} in {where} must be floats [N, V, D] or [N, D], with one D; got {found}")
+    return first.shape[-1]
 
 
 def _parts(arrays: Arrays, where: object) -> Arrays:
@@ -134,20 +125,6 @@ def _parts(arrays: Arrays, where: object) -> Arrays:
     return {key: arrays[key] for key in first[:1] + held_out[:1]} if first else arrays
 
 
-def _entries(arrays: Arrays, parts: Arrays, where: object) -> tuple[list[Entry], tuple[str, ...]]:
-    """The rows of all parts, and their classes. Of one part, a seeded fifth of each class is held out."""
-    counts = {key: part.shape[0] for key, part in parts.items()}
-    classes = list(map(class_name, np.asarray(arrays.get("classes", ())).flat))
-    labels = _labels(arrays, counts, classes, where) or [None] * sum(counts.values())
-    names = [f"{key}[{row}]" for key, count in counts.items() for row in range(count)]
-    if len(parts) == 1:
-        sides = seeded_sides(labels)
-    else:
-        sides = np.repeat(["train", "test"], list(counts.values())).tolist()
-    in_order = tuple(dict.fromkeys(classes)) if classes and any(labels) else classes_among(labels)
-    return list(map(Entry, names, labels, sides)), in_order
-
-
 def _labels(arrays: Arrays, counts: dict[str, int], classes: list[str], where: object) -> list[str | None]:
     found: list[str | None] = []
     keys = {_LABELS_OF[key]: count for key, count in counts.items() if _LABELS_OF.get(key, "") in arrays}
@@ -156,7 +133,7 @@ def _labels(arrays: Arrays, counts: dict[str, int], classes: list[str], where: o
     for key, count in keys.items():
         array = np.asarray(arrays[key])
         if array.shape[:1] != (count,):
-            rows = "rows of views" if width_of(arrays, where) else "images"
+            rows = "rows of views" if min(counts).endswith("views") else "images"
             raise UserError(f"{where} has {count} {rows} but {key} is shaped {list(array.shape)}")
         try:
             names = class_names(array, f"{key} in {where}")
@@ -165,9 +142,7 @@ def _labels(arrays: Arrays, counts: dict[str, int], classes: list[str], where: o
             return []
         known = {name if array.dtype.kind in "US" else str(n): name for n, name in enumerate(classes)}
         if classes and (unknown := set(names) - {*known, "-1"}):
-            raise UserError(
-                f"{key} in {where} has {min(unknown)!r}, which is not among its {len(classes)} classes"
-            )
+            raise UserError(f"{key} in {where} has {min(unknown)!r}, not among its {len(classes)} classes")
         found += [known.get(name, name) for name in names]
     return found
 

@@ -135,9 +135,8 @@ def in_book_order(dataset: Dataset) -> Dataset:
     """The book's images first, in its order, and then any others in theirs."""
     with np.load(HASHES) as stored:
         train, test = ([row.tobytes() for row in stored[f"{dataset.name}_{s}"]] for s in ("train", "test"))
-    return dataclasses.replace(
-        dataset, train=_reordered(dataset.train, train), test=_reordered(dataset.test, test)
-    )
+    splits = _reordered(dataset.train, train), _reordered(dataset.test, test)
+    return dataclasses.replace(dataset, train=splits[0], test=splits[1])
 
 
 def _reordered(split: Split, wanted: list[bytes]) -> Split:

@@ -42,9 +42,7 @@ def for_training(folder: Path, classes_file: str = "", table: str = "", first_ru
         if parts[other] and any(label for _, label in parts[other]) == any(classes):
             test = parts[other]
             break
-        warnings.warn(
-            f"{other} is not used: it has no images laid out or labelled as in {train}", stacklevel=2
-        )
+        warnings.warn(f"{other} is not used: it is not laid out or labelled as {train} is", stacklevel=2)
     if unseen := {label for _, label in test} - classes - {None}:
         warnings.warn(f"class {min(map(str, unseen))!r} has test images but no training images", stacklevel=2)
     files = [(path, label, "train" if test else None) for path, label in parts[train]]
@@ -56,30 +54,24 @@ def for_training(folder: Path, classes_file: str = "", table: str = "", first_ru
 
 def _with_table(parts: dict[Path, Found], root: Path, table: str, wanted: set[str]) -> dict[Path, Found]:
     """The table's labels. An image that it lacks keeps its folder's, unless it mostly contradicts those."""
-    everything = [pair for found in parts.values() for pair in found]
-    tables = {Path(table): everything}
+    tables = {Path(table): [pair for found in parts.values() for pair in found]}
     if not file_and_key(table)[0].exists():  # each split may have its own
         own = {folder / Path(table).name: found for folder, found in parts.items()}
         tables = {path: found for path, found in own.items() if file_and_key(path)[0].exists()} or tables
+    labels = {_name(path, root): label for found in parts.values() for path, label in found}
     given: dict[str, str | None] = {}
     for path, found in tables.items():
         given |= labels_of_images({_name(file, root): label for file, label in found}, path)
-    agreed = [
-        given[name] == label for path, label in everything if label and (name := _name(path, root)) in given
-    ]
-    are_classes = 2 * sum(agreed) >= len(agreed)
-
-    def labelled(found: Found) -> Found:
-        found = [
-            (path, given.get(_name(path, root), label if are_classes else None)) for path, label in found
-        ]
-        return [(path, label) for path, label in found if not wanted or label in wanted]
-
-    return {folder: labelled(found) for folder, found in parts.items()}
+    agreed = [given[name] == label for name, label in labels.items() if label and name in given]
+    labels = labels | given if 2 * sum(agreed) >= len(agreed) else given
+    parts = {split: [(path, labels.get(_name(path, root))) for path, _ in parts[split]] for split in parts}
+    return {split: [pair for pair in parts[split] if not wanted or pair[1] in wanted] for split in parts}
 
 
 def for_embedding(path: Path) -> Source:
     """Every image at or below `path`, sorted by name, labelled if the folder is laid out by class."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
     if path.is_file():
         return _source(path.parent, [(path, None, None)])
     files = list(_walk(path))
@@ -201,9 +193,8 @@ class _Layout(NamedTuple):
         if known is None:
             places = [()] if self.first_rules else [(), ("images",)]
             direct = sum(path.parts[len(folder.parts) + 1 : -1] in places for path, _ in found)
-            by_class = (
-                len(folders) > 1 and len(loose) <= max(1, len(found) // 10) and 2 * direct >= len(found)
-            )
+            few_loose = len(loose) <= max(1, len(found) // 10)
+            by_class = len(folders) > 1 and few_loose and 2 * direct >= len(found)
             if len(folders) > 1 and not (by_class or self.has_table):
                 warnings.warn(
                     f"{folder} is read as unlabelled, since its images are not all one folder down; "

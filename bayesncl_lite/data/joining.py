@@ -52,9 +52,7 @@ def join(ours: Names, theirs: Rows, what: str) -> Join:
         is_close = rival.by_text == best.by_text and 2 * rival.found >= best.found
         if is_close and not all(np.array_equal(theirs.values[x], theirs.values[y]) for x, y in differing):
             both = (best.ours, rival.ours) if best.theirs == rival.theirs else (best.theirs, rival.theirs)
-            raise UserError(
-                f"{' and '.join(both)} could each name the rows, but give different {what}; remove one"
-            )
+            raise UserError(f"{' and '.join(both)} each name the rows, but give different {what}; remove one")
     return best
 
 
@@ -64,18 +62,15 @@ def paired(features: Rows, theirs: Rows, what: str, may_join: bool = True) -> tu
     if features.names and theirs.names:
         found = join(features.names, theirs, what)
         named = bool(real_names(features.names) and real_names(theirs.names))
-        order = _order(
-            found, features.names[found.ours], theirs.names[found.theirs], what, named and may_join
-        )
+        ours, keys = features.names[found.ours], theirs.names[found.theirs]
+        order = _order(found, ours, keys, what, named and may_join)
         if order and named:
             columns = f"the features' {found.ours} and the {what}' {found.theirs}"
             names = {title: [cells[row] for row in order] for title, cells in theirs.names.items()}
             theirs = theirs._replace(values=theirs.values[order], names=names)
-    if len(theirs.values) != len(features.values):
+    if len(theirs.values) != (rows := len(features.values)):
         note = f" (from line {features.first_line})" if features.first_line > 1 else ""
-        raise UserError(
-            f"there are {len(features.values)} rows of features{note} but {len(theirs.values)} {what}"
-        )
+        raise UserError(f"there are {rows} rows of features{note} but {len(theirs.values)} {what}")
     return theirs, columns
 
 
@@ -104,11 +99,9 @@ def _order(found: Join, ours: Sequence[str], theirs: Sequence[str], what: str, m
 
 def real_names(names: Names) -> Names:
     """The columns that say what a row is; failing those, places that do more than count."""
-    places = {
-        title: cells for title, cells in names.items() if _PLACE.fullmatch(title) and _are_numbers(cells)
-    }
-    real = {title: cells for title, cells in names.items() if title not in places}
-    return real or {title: cells for title, cells in places.items() if not counts_up(cells)}
+    places = [title for title in names if _PLACE.fullmatch(title) and _are_numbers(names[title])]
+    kept = [title for title in names if title not in places] or [x for x in places if not counts_up(names[x])]
+    return {title: names[title] for title in kept}
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:

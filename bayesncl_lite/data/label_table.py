@@ -10,28 +10,20 @@ from pathlib import Path
 import numpy as np
 
 from ..system import UserError, and_more, messages
+from . import tables
 from .joining import Rows, join
 from .labels import class_name
-from .tables import (
-    INDEX_NAME,
-    LABEL_NAME,
-    MISSING,
-    Row,
-    Table,
-    column_name,
-    counts_up,
-    file_and_key,
-    is_number,
-)
+from .tables import INDEX_NAME, LABEL_NAME, Row, Table, column_name, is_number
 
 PREAMBLE_ROWS = 10
 NO_LABEL = re.compile(r"|nan|<na>|#n/a|#[a-z/0]+[!?]|err:\d+", re.I)  # blank, or a spreadsheet's error
+FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 ONE, ZERO = re.compile(r"1([.,]0+)?(e\+00)?|true", re.I), re.compile(r"0([.,]0+)?(e\+00)?|false", re.I)
 
 
 def labels_of_images(images: Mapping[str, str | None], argument: Path) -> dict[str, str | None]:
     """The label of each image that FILE or FILE:NAME names. `images` has each one's class folder, if any."""
-    (path, key), names = file_and_key(argument), list(images)
+    (path, key), names = tables.file_and_key(argument), list(images)
     classes = set(filter(None, images.values()))
     table = read_labels(path, key, classes=classes)
     if not table.names:
@@ -88,24 +80,20 @@ def read_labels(
     has_header = start and 0 <= table.width - len(rows[start - 1].cells) <= 1
     header = table.header(rows[start - 1]) if has_header else [""] * table.width
     cells = np.array([table.padded(row) for row in rows[start:]], dtype=object).reshape(-1, table.width)
-    names = {
-        column_name(header, c): column
-        for c, column in enumerate(cells.T.tolist())
-        if c not in chosen and _names_rows(column, header[c])
-    }
+    others = {c: cells[:, c].tolist() for c in range(table.width) if c not in chosen}
+    names = {column_name(header, c): others[c] for c in others if _names_rows(others[c], header[c])}
     if len(chosen) == 1:
         labels = _checked(table, rows[start:], cells[:, chosen[0]].tolist())
-    else:
-        known = {c: class_name(header[c] or place) for place, c in enumerate(chosen)}
-        labels = [next((known[c] for c in chosen if ONE.fullmatch(row[c])), "-1") for row in cells]
-    title = column_name(header, chosen[0]) if len(chosen) == 1 else f"{len(chosen)} one-hot columns"
-    return Rows(np.array(labels, dtype=str), names, [title])
+        return Rows(np.array(labels, dtype=str), names, [column_name(header, chosen[0])])
+    known = {c: class_name(header[c] or place) for place, c in enumerate(chosen)}
+    labels = [next((known[c] for c in chosen if ONE.fullmatch(row[c])), "-1") for row in cells]
+    return Rows(np.array(labels), names, [f"{len(chosen)} one-hot columns"])
 
 
 def _checked(table: Table, rows: list[Row], labels: list[str]) -> list[str]:
-    numeric = 2 * sum(is_number(label) and label.lower() not in MISSING for label in labels) > len(labels)
+    numeric = 2 * sum(is_number(x) and x.lower() not in tables.MISSING for x in labels) > len(labels)
     for row, label in zip(rows, labels, strict=True):
-        is_mark = label.lower() in MISSING or not re.search(r"\w", label)
+        is_mark = label.lower() in tables.MISSING or not re.search(r"\w", label)
         if NO_LABEL.fullmatch(label) or (numeric and is_mark):
             raise table.error(row.line, f"the label is missing ({label or 'blank'})")
     return [class_name(_value(label)) for label in labels]
@@ -132,7 +120,8 @@ def _named_column(table: Table, rows: list[Row], name: str) -> tuple[int, list[i
             continue
         header = table.header(row)
         named = [c for c, cell in enumerate(header) if (cell == name if name else LABEL_NAME.fullmatch(cell))]
-        named = [c for c in named if header[c].lower() != "y"] or named
+        not_y = [c for c in named if header[c].lower() != "y"]
+        named = not_y if not_y or (not name and {"x", "z"} <= set(map(str.lower, header))) else named
         named = [c for c in named if not re.search(r".label", header[c], re.I)] or named
         below = rows[position + 1 :]
         # A name that comes again further down is a class, not a header.
@@ -162,9 +151,7 @@ def _one_hot_columns(table: Table, rows: list[Row]) -> tuple[int, list[int]] | N
         if not is_data and position == start < PREAMBLE_ROWS:
             start += 1
         elif not is_data or ones > 1:
-            raise table.error(
-                row.line, "a one-hot row needs one 1 among zeros; or pick a column, as FILE:NAME"
-            )
+            raise table.error(row.line, "a one-hot row has one 1 among zeros; or pick a column as FILE:NAME")
     return start, chosen
 
 
@@ -177,9 +164,8 @@ def _unnamed_column(
         columns.pop(0)  # all different, so it names the rows
     known = [c for c in columns if all(cells[c] in classes for cells in later)]
     columns = [int(number) - 1] if number else known or columns
-    if all(any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cells[c]) for cells in later) for c in columns[:9]) and (
-        len(columns) != 1 or len({cells[columns[0]] for cells in later}) > len(later) / 2
-    ):
+    fractions = all(any(FRACTION.fullmatch(cells[c]) for cells in later) for c in columns[:9])
+    if fractions and (len(columns) != 1 or len({cells[columns[0]] for cells in later}) > len(later) / 2):
         raise UserError(f"{table.path} has no column of labels: its columns hold names of rows or fractions")
     if len(columns) != 1:
         raise UserError(
@@ -199,7 +185,7 @@ def _start(table: Table, rows: list[Row], column: int, expected: int, numbered_h
     firsts = [row.cells[0] for row in rows[start:]]
     if column and INDEX_NAME.fullmatch(firsts[0]) and any(firsts[1:2]):
         return start + 1
-    numbered = column and len(firsts) > 3 and counts_up(firsts)  # which shows that the first row is data
+    numbered = column and len(firsts) > 3 and tables.counts_up(firsts)  # so the first row is data
     if numbered or len(firsts) != expected + 1:
         return start
     line, first = rows[start].line, values[start]

@@ -19,9 +19,17 @@ class SeveralLabels(UserError):
     """A row has more than one class. Scores need one, but training needs none."""
 
 
+def as_array(values: Any) -> np.ndarray:
+    """Of a tensor of any type and layout on any device, or of whatever NumPy takes."""
+    if not isinstance(values, Tensor):
+        return np.asarray(values)
+    in_numpy = not values.is_floating_point() or values.dtype in (torch.float16, torch.float64)
+    return (values if in_numpy else values.float()).to_dense().numpy(force=True)
+
+
 def class_names(labels: Any, what: str = "the labels") -> list[str]:
     """A name for each row of numbers or names shaped [N] or [N, 1], or of one-hot rows."""
-    array = np.asarray(labels.detach().cpu() if isinstance(labels, Tensor) else labels)
+    array = as_array(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     elif array.ndim == 2 and array.dtype.kind in "buif" and ((array != 0).sum(axis=1) == 1).all():

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..config import BUILT_IN, Config
 from ..system import UserError
-from ..system.formats import NUMPY_SUFFIXES
 from . import archives, cifar, decoding, folders, scenes, splitting
 from .dataset import Dataset, ReadingRules, balanced_order, proportional_order
 from .tables import Table
@@ -56,7 +55,7 @@ def _read(config: Config, reading: ReadingRules) -> Dataset:
         return dataclasses.replace(_built_in(config, reading), reading=reading)
     if not path.exists():
         raise UserError(f"data must be {', '.join(BUILT_IN)} or a path that exists; got {config.data!r}")
-    if path.is_file() and path.suffix.lower() not in NUMPY_SUFFIXES:
+    if not (path.is_dir() or archives.is_archive(path)):
         raise UserError(f"data must be a folder of images or an .npz or .npy file; got {path}")
     if archives.views_width(path):
         return splitting.scorable(archives.read_views(path, reading), path)

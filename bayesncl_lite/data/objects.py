@@ -17,11 +17,10 @@ from torch.utils.data import Dataset, IterableDataset, Subset
 
 from ..system import UserError
 from ..system.files import replacing, writing_to
-from ..system.formats import NUMPY_SUFFIXES
 from ..system.locations import data_folder
 from . import archives, folders, pictures
 from .dataset import ReadingRules
-from .labels import class_names
+from .labels import as_array, class_names
 from .splitting import Source
 from .tables import LABEL_NAME
 
@@ -44,24 +43,18 @@ def as_file(data: Any, side: int, reading: ReadingRules | None = None) -> str | 
         if archive.testzip() is None:
             return path
     with warnings.catch_warnings(action="ignore"):  # only refuse now; reading it for use will warn
-        if archives.width_of(arrays, "the data"):
-            archives.views_in(arrays, "the data", reading)
-        else:
-            _ = archives.images_in(arrays, "the data", reading).extent
+        _ = archives.source_of(arrays, "the data", reading).extent
     with writing_to(path.parent, "; set BAYESNCL_DATA"), replacing(path) as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]
     return path
 
 
-def images_of(data: Any, side: int, reading: ReadingRules) -> Source:
-    """One image file, every image below a folder, or those of a NumPy file or of objects."""
+def source_of(data: Any, side: int, reading: ReadingRules) -> Source:
+    """One image file, every image below a folder, or the rows of a NumPy file or of objects."""
     if not isinstance(data, str | os.PathLike):
-        return archives.images_in(_Gatherer(side, reading).arrays(data), "the data", reading)
+        return archives.source_of(_Gatherer(side, reading).arrays(data), "the data", reading)
     path = Path(data).expanduser()
-    if not path.exists():
-        raise UserError(f"{path} does not exist")
-    is_archive = path.is_file() and path.suffix.lower() in NUMPY_SUFFIXES
-    return archives.read(path, reading) if is_archive else folders.for_embedding(path)
+    return archives.read(path, reading) if archives.is_archive(path) else folders.for_embedding(path)
 
 
 def paths_in(data: Any) -> list[Path]:
@@ -75,9 +68,9 @@ def _is_dataset(data: Any) -> bool:
 
 def _are_two_pictures(first: Any, second: Any) -> bool:
     """And not images with their labels, which are [N] or, beside [N, H, W] or [N, D], one-hot."""
-    if isinstance(first, Image.Image) or not (isinstance(first, _IMAGE) and isinstance(second, _IMAGE)):
+    if not all(isinstance(each, np.ndarray | torch.Tensor) for each in (first, second)):
         return isinstance(first, Image.Image)
-    return first.ndim == np.ndim(second) == 3 or (first.ndim == 2 and first.shape == np.shape(second))
+    return first.ndim == second.ndim == 3 or (first.ndim == 2 and first.shape == second.shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,10 +91,10 @@ class _Gatherer:
         if isinstance(data, tuple | list) and len(data) == 2 and not _are_two_pictures(*data):
             if all(isinstance(part, tuple) or _is_dataset(part) for part in data):
                 return _pair(*map(self.arrays, data))
-            return {"images": self.array(data[0], "the images"), **self.labels(data[1], "the labels")}
-        if not isinstance(data, Image.Image | Iterable):
+            return self.labelled(*data)
+        if not (isinstance(data, Image.Image) or hasattr(data, "__getitem__")):
             raise UserError(f"data must be {FORMS}; got {type(data).__name__}")
-        return {"images": self.array([data] if isinstance(data, Image.Image) else data, "the images")}
+        return self.labelled([data] if isinstance(data, Image.Image) else data, None)
 
     def from_dataset(self, dataset: Any) -> Arrays:
         """Items are images, tuples that start with an image and its label, or dicts that hold them."""
@@ -120,8 +113,7 @@ class _Gatherer:
             labels += rest[:1]
         if not images:
             raise UserError("the Dataset is empty")
-        arrays = {"images": self.array(images, "the Dataset's images")}
-        arrays |= self.labels(labels, "the Dataset's labels") if labels else {}
+        arrays = self.labelled(images, labels or None)
         while isinstance(dataset, Subset):
             dataset = dataset.dataset
         described = (getattr(dataset, "features", None) or {}).get(keys[1]) if keys[1:] else None
@@ -130,17 +122,16 @@ class _Gatherer:
             arrays["classes"] = self.array(classes, "the Dataset's classes")
         return arrays
 
-    def labels(self, values: Any, what: str) -> Arrays:
-        if isinstance(values, Iterable) and len({np.shape(self.plain(value)) for value in values}) > 1:
-            warnings.warn(f"{what} are several for an image, so none is used", stacklevel=2)
-            return {}
-        return {"labels": self.array(values, what)}
+    def labelled(self, images: Any, labels: Any) -> Arrays:
+        if isinstance(labels, Iterable) and len({self.plain(label).shape for label in labels}) > 1:
+            warnings.warn("there are several labels for an image, so none is used", stacklevel=2)
+            labels = None
+        given = {"images": images} if labels is None else {"images": images, "labels": labels}
+        return {key: self.array(values, f"the {key}") for key, values in given.items()}
 
-    def plain(self, value: Any) -> Any:
-        """A tensor or a PIL image as an array."""
-        if isinstance(value, torch.Tensor):
-            return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-        return pictures.shrunk(value, self.side, self.reading) if isinstance(value, Image.Image) else value
+    def plain(self, value: Any) -> np.ndarray:
+        is_picture = isinstance(value, Image.Image)
+        return pictures.shrunk(value, self.side, self.reading) if is_picture else as_array(value)
 
     def array(self, values: Any, what: str) -> np.ndarray:
         """Of an array, or of anything that gives rows in a loop, such as a Hugging Face column."""
@@ -154,11 +145,8 @@ class _Gatherer:
 
 def _keys_of(item: Mapping) -> list:
     """The key of an item's image, and that of its label if it has one."""
-    images = [
-        key
-        for key, value in item.items()
-        if isinstance(value, _IMAGE) and len(getattr(value, "shape", "hw")) > 1
-    ]
+    images = [key for key, value in item.items() if isinstance(value, _IMAGE)]
+    images = [key for key in images if getattr(item[key], "ndim", 2) > 1]
     images = [key for key in images if key in ("image", "img", "pixel_values")] or images
     labels = [key for key in item if LABEL_NAME.fullmatch(str(key))]
     labels = [key for key in labels if key in ("label", "labels", "fine_label")] or labels

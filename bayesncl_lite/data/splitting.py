@@ -1,12 +1,11 @@
 """One rule for a user's folders, arrays and stored views: what is held out, and what is scored."""
 
-import dataclasses
 import functools
 import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,10 +40,9 @@ class Source:
     classes: tuple[str, ...] = ()  # in the order of their numbers
     divided: bool = False  # the user has chosen the splits
     signature: str = ""  # changes when the files do
-    skipped: dict[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # what `squares` could not read, and why
-    dark: list[str] = dataclasses.field(default_factory=list)  # what it found nearly black
+    width: int | None = None  # D, if the rows are stored views and not pictures
+    skipped: dict[str, str] = field(default_factory=dict)  # what `squares` could not read, and why
+    dark: list[str] = field(default_factory=list)  # what it found nearly black
 
     @functools.cached_property
     def extent(self) -> Extent | None:
@@ -52,10 +50,7 @@ class Source:
 
     def squares(self, side: int, reading: ReadingRules) -> Iterator[tuple[Entry, np.ndarray]]:
         """Each image that can be read, as uint8 [side, side, 3]."""
-        reading, count = (
-            dataclasses.replace(reading, levels=levels_for(self.extent, reading)),
-            len(self.entries),
-        )
+        reading, count = replace(reading, levels=levels_for(self.extent, reading)), len(self.entries)
         with progress_bar(count, "reading images", show=count > 500, unit="image") as bar:
             for entry, pixels in zip(self.entries, decode_all(self.pictures(), side, reading), strict=True):
                 bar.update()
@@ -106,8 +101,8 @@ def scorable(dataset: Dataset, where: object) -> Dataset:
     train, test = dataset.train, dataset.test
     if len(dataset.classes) == 1:
         warnings.warn(f"{where} has only the class {dataset.classes[0]!r}, so it is unlabelled", stacklevel=2)
-        train, test = (dataclasses.replace(split, labels=None) for split in (train, test))
-        dataset = dataclasses.replace(dataset, classes=())
+        train, test = (replace(split, labels=None) for split in (train, test))
+        dataset = replace(dataset, classes=())
     if train.labels is not None and test.labels is not None:
         warn_of_unlabelled(int((torch.cat([train.labels, test.labels]) == UNLABELLED).sum()), where)
     if len(train) < 2 or not len(test):
@@ -115,7 +110,7 @@ def scorable(dataset: Dataset, where: object) -> Dataset:
             f"{where} has too few readable images that differ: {len(train)} for training and {len(test)} "
             "for testing; the least is 2 and 1"
         )
-    return dataclasses.replace(dataset, train=train, test=unseen(test, train.hashes or (), where))
+    return replace(dataset, train=train, test=unseen(test, train.hashes or (), where))
 
 
 def unseen(test: Split, trained: Sequence[str], where: object) -> Split:
@@ -135,9 +130,7 @@ def unseen(test: Split, trained: Sequence[str], where: object) -> Split:
 
 def record_of(dataset: Dataset) -> SplitRecord:
     splits = {"train": dataset.train, "test": dataset.test}
-    return {
-        k: [list(pair) for pair in zip(s.names or (), s.hashes or (), strict=True)] for k, s in splits.items()
-    }
+    return {k: list(map(list, zip(s.names or (), s.hashes or (), strict=True))) for k, s in splits.items()}
 
 
 def as_remembered(dataset: Dataset, memory: SplitRecord, where: object) -> Dataset:
@@ -159,9 +152,7 @@ def as_remembered(dataset: Dataset, memory: SplitRecord, where: object) -> Datas
         stacklevel=2,
     )
     train, test = (pool.take(torch.tensor(kept[side])) for side in ("train", "test"))
-    return dataclasses.replace(
-        dataset, train=train, test=unseen(test, [x for _, x in memory["train"]], where)
-    )
+    return replace(dataset, train=train, test=unseen(test, [x for _, x in memory["train"]], where))
 
 
 def _both(first: Split, second: Split) -> Split:
@@ -173,7 +164,7 @@ def _both(first: Split, second: Split) -> Split:
             b = b if b.shape[1] == a.shape[1] else b[:, :1].expand(-1, a.shape[1], -1)
         return torch.cat([a, b], out=disk_arrays.allocate((len(a) + len(b), *a.shape[1:]), a.dtype))
 
-    return Split(**{field.name: both(field.name) for field in dataclasses.fields(Split)})
+    return Split(**{each.name: both(each.name) for each in fields(Split)})
 
 
 def warn_of_faults(skipped: dict[str, str], dark: list[str], where: object, full_list: object = None) -> None:

@@ -1,13 +1,12 @@
 """The rows and numbers of a table, as a spreadsheet or a script saved it."""
 
 import csv
-import io
 import itertools
 import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,10 +43,7 @@ class Table:
     def __init__(self, path: Path, spaces: bool = False) -> None:
         self.path, self.is_frame = path, path.suffix.lower() in FRAME_SUFFIXES
         self.lines = _lines_of(read_frame(path)) if self.is_frame else read_lines(path)
-        lines = list(itertools.islice((line for line in self.lines if line.strip()), HEAD_ROWS))
-        self.delimiter = (
-            "\t" if self.is_frame else _delimiter(lines, DELIMITERS + " " if spaces else DELIMITERS)
-        )
+        self.delimiter = "\t" if self.is_frame else _delimiter(self.lines, spaces)
         self.head = list(itertools.islice(self, HEAD_ROWS))
         if not self.head:
             raise UserError(f"{path} is empty")
@@ -57,7 +53,8 @@ class Table:
         self.width = max(widths, key=lambda width: (widths[width], width))
 
     def __iter__(self) -> Iterator[Row]:
-        reader = _reader(self.lines, self.delimiter)
+        lines = map(str.strip, self.lines) if self.delimiter == " " else self.lines
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
         try:
             for raw in reader:
                 cells = list(map(str.strip, raw))
@@ -118,9 +115,8 @@ def _lines_of(frame: pd.DataFrame) -> list[str]:
     """The columns that may hold names or classes, as text. Fractions and lists are neither."""
     fractions = [name for name, column in frame.select_dtypes("floating").items() if (column % 1).any()]
     nested = [name for name, column in frame.items() if not all(map(np.isscalar, column.dropna()[:1]))]
-    return list(
-        io.StringIO(frame.drop(columns=fractions + nested).to_csv(sep="\t", index=False, na_rep="NaN"))
-    )
+    text = frame.drop(columns=fractions + nested).to_csv(sep="\t", index=False, na_rep="NaN")
+    return text.splitlines(keepends=True)
 
 
 def is_label_name(name: str) -> bool:
@@ -137,12 +133,9 @@ def counts_up(cells: Sequence[str]) -> bool:
     return any(all(cell == str(n) for n, cell in enumerate(cells, start)) for start in (0, 1))
 
 
-def _reader(lines: Iterable[str], delimiter: str) -> "csv._reader":  # type: ignore[name-defined]
-    spaced = delimiter == " "
-    return csv.reader(map(str.strip, lines) if spaced else lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _delimiter(lines: list[str], candidates: str) -> str:
+def _delimiter(lines: list[str], spaces: bool) -> str:
+    lines = list(itertools.islice(filter(str.strip, lines), HEAD_ROWS))
+    candidates = DELIMITERS + " " if spaces else DELIMITERS
     if lines and (declared := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', lines[0], re.I)):
         return declared[1]
     later = [re.sub(r'"[^"]*"', "q", line).strip(" \r\n") for line in lines[len(lines) // 2 :]]

@@ -11,20 +11,23 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ..data import objects, stored_side
+from ..data import objects
 from ..data.pictures import data_url
 from ..gates import Encoding
 from ..metrics import ACTIVE
 from ..model import Encoder
+from ..runs.embedding import inputs_for
 from ..runs.encoding import backbone_features, head_stages
-from ..runs.folder import Run, opened
-from ..system import UserError, hardware
+from ..runs.folder import Run, method_name, opened
+from ..system import UserError, hardware, outputs
+from ..system.files import write_atomically
 
 THUMBNAIL = 48
 SHOWN_FEATURES, SHOWN_IMAGES = 12, 6
 GRID = 8
 GREY = 128
 TINT = 0.6  # the heatmap's share of an overlay
+PAGE = outputs.Kind("an explanation", (".html", ".htm"), rb"\A<!doctype html>\s*<html [^>]*data-explanation")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,6 +37,7 @@ class Explanation:
     run: Run
     image: Tensor | None  # uint8 [H, H, 3], as the model saw it
     encoding: Encoding  # with one row
+    inputs: tuple[Path, ...] = ()  # the picture's file, which `save` never replaces
 
     def table(self) -> pd.DataFrame:
         """A row for each feature that fires, the strongest first: `dimension`, `z`, `alpha` and `blocked`."""
@@ -50,18 +54,28 @@ class Explanation:
     @property
     def sentence(self) -> str:
         table, closed = self.table(), int((self.encoding.mask <= 0.5).sum())
-        blocked, firing = (
-            int(table.blocked.sum()),
-            f"{len(table)} of the {self.encoding.z.shape[1]} features fire.",
-        )
+        firing = f"{len(table)} of the {self.encoding.z.shape[1]} features fire."
         if not closed:
             return f"{firing} No gate is closed."
+        blocked = int(table.blocked.sum())
         return (
             f"{firing} Of the {closed} closed gates, {blocked} block a feature; the rest are on silent ones."
         )
 
+    @property
+    def model_name(self) -> str:
+        config = self.run.config
+        return f"{self.run.folder.name} ({method_name(config)}, trained on {Path(config.data).name})"
+
+    def save(self, path: str | Path) -> Path:
+        """Write what a notebook shows as an HTML page."""
+        (path,) = outputs.writable([(path, PAGE)], [*self.inputs, *self.run.inputs])
+        write_atomically(path, self._repr_html_(whole_page=True).encode(errors="backslashreplace"))
+        return path
+
     def __repr__(self) -> str:
-        return f"{self.sentence}\n\n{self.table().to_string(index=False, float_format='%.3f')}"
+        table = self.table().to_string(index=False, float_format="%.3f")
+        return f"Model: {self.model_name}\n{self.sentence}\n\n{table}"
 
     @functools.cached_property
     def _top_images(self) -> dict[int, list[str]]:
@@ -83,10 +97,12 @@ class Explanation:
             (table.index < SHOWN_FEATURES) | (table.blocked & (table.blocked.cumsum() <= SHOWN_FEATURES))
         ]
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self, whole_page: bool = False) -> str:
         fires, closed = (self.encoding.z[0].abs() > ACTIVE).tolist(), (self.encoding.mask[0] <= 0.5).tolist()
         return rendered(
             "explanation.html",
+            whole_page=whole_page,
+            model=self.model_name,
             picture=None if self.image is None else data_url(self.image),
             states=[2 * fire + shut for fire, shut in zip(fires, closed, strict=True)],
             sentence=self.sentence,
@@ -100,26 +116,21 @@ def explain(run: Run | str | Path, image: Any) -> Explanation:
     """Which features fire on one picture, and which of those their gates block.
 
     `image` is a file, a PIL image, or an array or tensor shaped [H, W], [H, W, C] or [C, H, W]. For a run on
-    stored views it is the picture's features [D].
+    stored views it is the picture's features, [D] or [1, D].
     """
-    run, pixels = opened(run), None
-    if run.config.stored:
-        inputs = (
-            torch.zeros(1, 0) if isinstance(image, str | Path | Image.Image) else torch.as_tensor(image)[None]
-        )
-    else:
-        one = image if isinstance(image, str | Path | Image.Image) else {"images": [image]}
-        side = stored_side(run.config)
-        source = objects.images_of(one, side, run.reading)
-        if len(source.entries) > 1:
-            raise UserError(f"explain takes one picture; got {len(source.entries)}. For many, use embed")
-        found = [square for _, square in source.squares(side, run.reading)]
-        if not found:
-            raise UserError(f"cannot read {image}: {min(source.skipped.values())}")
-        pixels = torch.tensor(found[0])
-        inputs = pixels[None]
+    run = opened(run)
+    is_row = run.config.stored and getattr(image, "ndim", 0) == 2
+    source, readable = inputs_for(
+        run, image if is_row or isinstance(image, str | Path) else {"images": [image]}
+    )
+    if len(source.entries) > 1:
+        raise UserError(f"explain takes one picture; got {len(source.entries)}. For many, use embed")
+    found = [torch.tensor(values) for _, values in readable]
+    if not found:
+        raise UserError(f"cannot read {image}: {min(source.skipped.values())}")
     with hardware.seeded(torch.device("cpu"), 0):
-        return Explanation(run, pixels, run.encode(inputs))
+        encoding = run.encode(found[0][None])
+    return Explanation(run, None if run.config.stored else found[0], encoding, tuple(objects.paths_in(image)))
 
 
 def rendered(template: str, **content: Any) -> str:

@@ -94,8 +94,10 @@ def _about_run(run: Run, device: str) -> dict[str, Any]:
 
 
 def _about_audit(audited: Audit, images: Any) -> dict[str, Any]:
-    source, features = objects.images_of(images, THUMBNAIL, ReadingRules()), audited.features
+    source, features = objects.source_of(images, THUMBNAIL, ReadingRules()), audited.features
     assert features is not None, "`audit` keeps them"
+    if source.width:
+        raise UserError("a report shows pictures, but images= holds features")
     names = [entry.name for entry in source.entries]
     in_folder = any(path.is_dir() for path in objects.paths_in(images))
     files = Rows(np.array(names), {"file names": names} if in_folder else {})

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..data import disk_arrays, objects, stored_side
-from ..data.splitting import Entry, warn_of_faults
+from ..data.splitting import Entry, Source, warn_of_faults
 from ..system import UserError, hardware, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
@@ -64,13 +64,14 @@ def destinations(path: str | Path, inputs: Sequence[Path]) -> list[Path]:
 
 @hardware.within_memory("the number of images")
 def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding:
-    """Encode an image file, every image below a folder, an .npz file, a Dataset or arrays."""
-    run = opened(run)
-    side, paths = stored_side(run.config), objects.paths_in(images)
-    source, where = objects.images_of(images, side, run.reading), paths[0] if paths else "the data"
+    """Encode an image file, every image below a folder, an .npz file, a Dataset or arrays.
+
+    A run on stored views takes features [N, D] in their place.
+    """
+    run, paths = opened(run), objects.paths_in(images)
+    (source, readable), where = inputs_for(run, images), paths[0] if paths else "the data"
     model = on_device(run.model, hardware.choose_device(device))
     run.warn_if_unfinished()
-    readable = source.squares(side, run.reading)
     entries: list[Entry] = []
     stages: list[Tensor] = []
     while batch := list(itertools.islice(readable, BATCH)):
@@ -90,3 +91,20 @@ def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding
     features, gates, alpha, h, z = (stage[: len(entries)] for stage in stages)
     names = [entry.name for entry in entries]
     return Embedding(names, labels or None, features, gates, alpha, h, z, (*paths, *run.inputs))
+
+
+def inputs_for(run: Run, data: Any) -> tuple[Source, Iterator[tuple[Entry, np.ndarray]]]:
+    """What `data` holds, and each readable row as the run takes it: uint8 [H, H, 3], or features [D]."""
+    side = stored_side(run.config)
+    source = objects.source_of(data, side, run.reading)
+    if not run.config.stored:
+        if source.width:
+            raise UserError(f"the run takes pictures, not features [N, {source.width}]")
+        return source, source.squares(side, run.reading)
+    if source.width != run.model.head.width:
+        raise UserError(
+            "the run was trained on stored views, so it has no backbone for a picture. Give features "
+            f"[N, {run.model.head.width}], such as run.data.test.views[:1, 0], or an .npy file of them"
+        )
+    first_views = (np.array(row, np.float32, ndmin=2)[0] for row in source.pictures())
+    return source, zip(source.entries, first_views, strict=True)

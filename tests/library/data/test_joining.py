@@ -69,7 +69,7 @@ def test_two_columns_that_disagree_are_both_named(tmp_path, refused, columns):
         ("train", "--data", tmp_path / "images", "--labels"),
         ("audit", tmp_path / "features.csv"),
     ):
-        assert "column id and column photo could each name the rows" in refused(*command, table)
+        assert "column id and column photo each name the rows" in refused(*command, table)
 
 
 def test_an_id_that_is_missing_is_not_made_up_by_position(tmp_path):
@@ -77,6 +77,12 @@ def test_an_id_that_is_missing_is_not_made_up_by_position(tmp_path):
     TABLE.label.set_axis([*range(1, 9), *range(10, 32)]).to_csv(tmp_path / "labels.csv", index_label="id")
     with pytest.raises(bl.UserError, match="is '9', which the labels' column id has 0 times"):
         bl.audit(tmp_path / "features.csv", tmp_path / "labels.csv")
+
+
+def test_a_one_hot_class_may_be_called_y(tmp_path):
+    truth = pictures(tmp_path)
+    ONE_HOT.set_axis(list("xyz"), axis=1).to_csv(tmp_path / "l.csv")
+    assert labels_read(tmp_path, tmp_path / "l.csv") == {k: "xyz"[NAMES.index(v)] for k, v in truth.items()}
 
 
 def test_a_row_with_two_ones_is_no_one_hot_row(tmp_path, refused):
