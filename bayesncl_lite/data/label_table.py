@@ -1,6 +1,7 @@
 """A table of labels: find the column that holds them, and where they start."""
 
 import functools
+import operator
 import re
 import warnings
 from collections import defaultdict
@@ -18,7 +19,8 @@ from .tables import INDEX_NAME, LABEL_NAME, Row, Table, column_name, is_number
 PREAMBLE_ROWS = 10
 NO_LABEL = re.compile(r"|nan|<na>|#n/a|#[a-z/0]+[!?]|err:\d+", re.I)  # blank, or a spreadsheet's error
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
-ONE, ZERO = re.compile(r"1([.,]0+)?(e\+00)?|true", re.I), re.compile(r"0([.,]0+)?(e\+00)?|false", re.I)
+BIT = re.compile(r"[01]([.,]0+)?(e\+00)?|true|false", re.I)
+ONE = re.compile("1|true", re.I)  # how such a bit starts
 
 
 def labels_of_images(images: Mapping[str, str | None], argument: Path) -> dict[str, str | None]:
@@ -26,8 +28,8 @@ def labels_of_images(images: Mapping[str, str | None], argument: Path) -> dict[s
     (path, key), names = tables.file_and_key(argument), list(images)
     classes = set(filter(None, images.values()))
     table = read_labels(path, key, classes=classes)
-    if not table.names:
-        raise UserError(f"the labels in {path} cannot be used: it has no column of file names")
+    if not table.names or len(set(table.values)) == len(table.values) > 10:
+        raise UserError(f"{path} needs a column of file names, and one of labels that do not all differ")
     found = join({"file names": names}, table, f"labels in {path}")
     keys = table.names[found.theirs]
     if not found.found:
@@ -77,7 +79,8 @@ def read_labels(
         or (not name and _one_hot_columns(table, rows))
         or _unnamed_column(table, rows, name, classes, expected, numbered_header)
     )
-    has_header = start and 0 <= table.width - len(rows[start - 1].cells) <= 1
+    gap = table.width - len(rows[start - 1].cells)
+    has_header = start and gap <= 1 and (gap >= 0 or len(chosen) > 1)
     header = table.header(rows[start - 1]) if has_header else [""] * table.width
     cells = np.array([table.padded(row) for row in rows[start:]], dtype=object).reshape(-1, table.width)
     others = {c: cells[:, c].tolist() for c in range(table.width) if c not in chosen}
@@ -86,7 +89,7 @@ def read_labels(
         labels = _checked(table, rows[start:], cells[:, chosen[0]].tolist())
         return Rows(np.array(labels, dtype=str), names, [column_name(header, chosen[0])])
     known = {c: class_name(header[c] or place) for place, c in enumerate(chosen)}
-    labels = [next((known[c] for c in chosen if ONE.fullmatch(row[c])), "-1") for row in cells]
+    labels = [next((known[c] for c in chosen if ONE.match(row[c])), "-1") for row in cells]
     return Rows(np.array(labels), names, [f"{len(chosen)} one-hot columns"])
 
 
@@ -139,18 +142,18 @@ def _named_column(table: Table, rows: list[Row], name: str) -> tuple[int, list[i
 def _one_hot_columns(table: Table, rows: list[Row]) -> tuple[int, list[int]] | None:
     """If every column holds either names of rows or 0 and 1, and no row has 1 twice."""
     later = list(zip(*map(table.padded, rows[len(rows) // 2 :]), strict=True))
-    chosen = [c for c, cells in enumerate(later) if all(ONE.fullmatch(x) or ZERO.fullmatch(x) for x in cells)]
+    chosen = [c for c, cells in enumerate(later) if all(map(BIT.fullmatch, cells))]
     others = [cells for c, cells in enumerate(later) if c not in chosen and any(cells)]
     if len(chosen) < 2 or any(len(set(cells)) < len(cells) for cells in others):
         return None
-    start = 1 if table.is_frame else 0
-    for position, row in enumerate(rows[start:], start):
-        cells = row.cells + [""] * table.width
-        ones, zeros = (sum(bool(mark.fullmatch(cells[c])) for c in chosen) for mark in (ONE, ZERO))
-        is_data = ones + zeros == len(chosen) and not (chosen[0] == 1 and INDEX_NAME.fullmatch(cells[0]))
-        if not is_data and position == start < PREAMBLE_ROWS:
-            start += 1
-        elif not is_data or ones > 1:
+    start = next(n for n, row in enumerate(rows) if len(row.cells) >= max(2, table.width - 1))  # below titles
+    first = [(rows[start].cells + [""])[c] for c in chosen]
+    numbered = tables.counts_up(first) and (len(first) > 2 or INDEX_NAME.fullmatch(rows[start].cells[0]))
+    if table.is_frame or numbered or 2 * sum(bool(BIT.fullmatch(cell)) for cell in first) < len(first):
+        start += 1
+    for row in rows[start:]:
+        bits = operator.itemgetter(*chosen)(table.padded(row))
+        if not all(map(BIT.fullmatch, bits)) or sum(bool(ONE.match(bit)) for bit in bits) > 1:
             raise table.error(row.line, "a one-hot row has one 1 among zeros; or pick a column as FILE:NAME")
     return start, chosen
 
@@ -170,7 +173,7 @@ def _unnamed_column(
     if len(columns) != 1:
         raise UserError(
             f"{table.path} has {len(columns)} columns that may be the labels; "
-            f"head one of them label, or choose one as {table.path}:NAME or by its number"
+            f"head one label, choose one as {table.path}:NAME or by its number, or keep only one-hot columns"
         )
     return 1 if table.is_frame else _start(table, rows, columns[0], expected, numbered_header), columns
 

@@ -20,6 +20,7 @@ from bayesncl_book.studies import records
 from bayesncl_lite.cli import main
 from bayesncl_lite.data import ReadingRules, load_data, pictures, scenes
 from bayesncl_lite.runs import folder as runs
+from bayesncl_lite.system.formats import read_tensors, write_tensors
 from bayesncl_lite.system.locations import data_folder
 
 CASES = ROOT / "tests/data/cases"
@@ -127,10 +128,10 @@ def test_embed_refuses_damaged_weights_and_warns_of_an_unfinished_run(run, refus
     run.history[:2].to_csv("run/history.csv", index=False)
     with pytest.warns(UserWarning, match="2 of its 3 epochs"):
         bl.embed("run", "new.npz")
-    weights = runs.read_tensors(Path("run", runs.WEIGHTS))[0]
+    weights = read_tensors(Path("run", runs.WEIGHTS))[0]
     for value in (torch.nan, 3e38):
         weights["projector.0.weight"].fill_(value)
-        runs.write_tensors(Path("run", runs.WEIGHTS), weights)
+        write_tensors(Path("run", runs.WEIGHTS), weights)
         assert main(["embed", "run", "new.npz"]) == 2 and not Path("run/embedding.npz").exists()
 
 

@@ -85,12 +85,28 @@ def test_a_one_hot_class_may_be_called_y(tmp_path):
     assert labels_read(tmp_path, tmp_path / "l.csv") == {k: "xyz"[NAMES.index(v)] for k, v in truth.items()}
 
 
-def test_a_row_with_two_ones_is_no_one_hot_row(tmp_path, refused):
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ONE_HOT.to_csv().replace("0.png,0,0,1", "0.png,1,0,1", 1), "line 2: a one-hot row"),
+        (ONE_HOT.to_csv().replace("0.png,0,0,1", "0.png,0,0,NaN", 1), "line 2: a one-hot row"),
+        (ONE_HOT.assign(red=None).to_csv(), "column red has no values"),
+        (TABLE.file.to_csv(), "labels that do not all differ"),
+    ],
+    ids=range(4),
+)
+def test_a_faulty_table_is_refused(tmp_path, refused, text, message):
     pictures(tmp_path)
-    ONE_HOT.assign(red=[1] * 3 + ONE_HOT.red.tolist()[3:], blue=[1, *ONE_HOT.blue[1:]]).to_csv(
-        tmp_path / "l.csv"
-    )
-    assert "line 2: a one-hot row" in refused("train", "--data", tmp_path, "--labels", "l.csv")
+    (tmp_path / "l.csv").write_text(text)
+    assert message in refused("train", "--data", tmp_path, "--labels", "l.csv")
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_hot_columns_may_be_numbered(tmp_path, header, classes):
+    numbers = {name: str(n % classes) for n, name in enumerate(pictures(tmp_path))}
+    pd.get_dummies(pd.Series(numbers), dtype=int).to_csv(tmp_path / "l.csv", header=header)
+    assert labels_read(tmp_path, tmp_path / "l.csv") == numbers
 
 
 @pytest.mark.parametrize(

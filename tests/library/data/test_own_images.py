@@ -125,12 +125,13 @@ def test_a_test_folder_without_labels_gives_way(tmp_path):
 def test_an_unlabelled_folder_trains_and_says_what_needs_labels(tmp_path, tiny, layout):
     run = bl.train(tiny, data=fill(tmp_path / "photos", **layout), epochs=1)
     assert len(all_names(run.data)) == 10 and len(run.history) == 1
-    with pytest.warns(UserWarning, match="no labels: consistency"):
+    with pytest.warns(UserWarning, match="no labels: detection, consistency"):
         assert set(bl.evaluate(run)) == {
             "active_ratio",
             "density",
             "gates_open",
             "passed",
+            "blank",
             "collapsed",
             "test_images",
         }
