@@ -70,8 +70,16 @@ def in_page(browser):
 
 
 def model_with(**settings):
-    """Twelve steps: six of warm-up, and six down the cosine."""
-    return Encoder.of(playground.CONFIG.replace(backbone="stored:32", epochs=3, **settings)).double()
+    """Twelve steps: six of warm-up, and six down the cosine.
+
+    A gate opens at a threshold, so the weights are drawn in float64: in float32 their last digit depends on
+    the processor, and is as large as the gap between the two trainers.
+    """
+    torch.set_default_dtype(torch.float64)
+    try:
+        return Encoder.of(playground.CONFIG.replace(backbone="stored:32", epochs=3, **settings))
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def batches_of(data):
@@ -115,11 +123,11 @@ def test_loss_and_weights_match_the_package(in_page, data, settings):
 
 
 def test_outsized_steps_are_skipped_as_the_package_skips_them(in_page, data):
-    # Rows that are nearly alike have a small gradient. The next ones are then spikes, until they are usual.
+    # Rows that are nearly alike have a small gradient. The next two are spikes, and the third is usual.
     batches = batches_of(data)
     batches[0] = batches[0] * 0.012
     skipped = trained_alike(in_page, model_with(), batches)["skipped"]
-    assert skipped[1] and not skipped[-1], skipped
+    assert skipped == [0, 1, 1] + [0] * 9
 
 
 def test_weights_start_as_the_packages_do(in_page):

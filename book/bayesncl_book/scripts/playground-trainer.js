@@ -2,7 +2,8 @@
 // tests/book/test_playground.py compares the two, step by step.
 
 const FLOOR = 0.01; // the KL term clamps probabilities to [FLOOR, 1 - FLOOR]
-const MEMORY = 50; // steps over which the usual size of a gradient is averaged
+const USUAL_STEPS = 50; // steps over which the usual size of a gradient is averaged
+const SKIP_COST = 10; // a skipped spike is paid off in this many steps
 
 const logit = (p) => Math.log(p / (1 - p));
 const clamped = (p) => Math.min(Math.max(p, FLOOR), 1 - FLOOR);
@@ -133,6 +134,7 @@ class Trainer {
     this.totalSteps = settings.epochs * stepsPerEpoch;
     this.warmupSteps = Math.min(Math.round(settings.warmup_epochs * stepsPerEpoch), Math.floor(this.totalSteps / 2));
     this.usualSize = 0;
+    this.debt = 0; // steps that recent skips have yet to pay off
     // Each network has its own stream, so that at one seed every method has the same projector.
     this.projector = new Mlp(width, settings, generator(settings.seed, 0));
     if (settings.method === "bayesncl") {
@@ -192,13 +194,14 @@ class Trainer {
     return (peak * (1 + Math.cos((Math.PI * (index - warmup)) / (this.totalSteps - warmup)))) / 2;
   }
 
-  /** Whether the gradient is not finite, or over `spike_limit` times the usual size. */
+  /** Whether the gradient is not finite, or a single spike over `spike_limit` times the usual size. */
   isSpike(parameters) {
     const size = Math.hypot(...parameters.map(({ grad }) => norm(grad))), usual = this.usualSize;
-    if (!Number.isFinite(size)) return true;
-    const limit = (this.settings.spike_limit * usual) || Infinity;
-    this.usualSize = usual ? usual + (Math.min(size, limit) - usual) / MEMORY : size;
-    return size > limit;
+    const finite = Number.isFinite(size), limit = (this.settings.spike_limit * usual) || Infinity;
+    const spike = finite && size > limit, lasting = spike && this.debt > SKIP_COST, single = spike && !lasting;
+    if (finite) this.usualSize = usual && !lasting ? usual + (Math.min(size, limit) - usual) / USUAL_STEPS : size;
+    this.debt = Math.max(0, this.debt + (single ? SKIP_COST : 0) - 1);
+    return !finite || single;
   }
 
   /** LARS: a weight's step is limited to a share `trust` of its norm. Biases are neither limited nor decayed. */
