@@ -137,7 +137,8 @@ def test_weights_start_as_the_packages_do(in_page):
 
 
 def test_scores_match_the_package(in_page, data):
-    model, h, labels = model_with(), data.test.views[:1000, 0].double(), data.test.labels[:1000]
+    model, h = model_with(), data.test.views[:1000, 0].double()
+    labels = data.test.labels[:1000] % 10  # classes of 100 images, as in the page: purity depends on that
     scored = "score(trainer, rows(given.h), given.labels, given.shuffles)"
     generator = torch.Generator().manual_seed(0)
     shuffles = [labels[torch.randperm(len(labels), generator=generator)] for _ in range(2)]

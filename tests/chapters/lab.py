@@ -9,6 +9,9 @@ def check(v):
     gain = gated["SC"] - ncl["SC"]
     assert gain > 4 and gated["shuffled"] - ncl["shuffled"] > gain / 2  # "most of it is chance"
     assert opened["SC"] - ncl["SC"] < gain / 4 and opened["gates open (%)"] > 99
-    assert gated["rare"] > 3 * max(ncl["rare"], opened["rare"]) and gated["purity"] < ncl["purity"]
+    assert gated["rare"] > 3 * max(ncl["rare"], opened["rare"])
+    # One run's purity moves by a point with the processor, so the text takes it from the ten seeds.
+    purity = playground.recorded().query("scored_on == 'test'").set_index(["arm", "seed"]).purity
+    assert (purity["BayesNCL"] < purity["NCL"]).all()
     left = list(v.gain_by_least.values())
     assert left == sorted(left, reverse=True) and 0 < left[-1] < gain / 2
