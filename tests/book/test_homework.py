@@ -14,7 +14,10 @@ RUNS = pd.read_csv(key["RUNS"])
 
 def test_the_keys_tables_are_its_runs():
     assert key["PAGE"].read_text("utf-8").partition(key["TABLES"])[2] == key["tables"](RUNS)
-    assert RUNS.groupby("holdout").arm.agg(set).to_dict() == {0: {*key["CONFIRMED"]}, 1000: {*key["EXPLORED"]}}
+    assert RUNS.groupby("holdout").arm.agg(set).to_dict() == {
+        0: {*key["CONFIRMED"]},
+        1000: {*key["EXPLORED"]},
+    }
 
 
 def test_the_homework_has_the_keys_answer():
