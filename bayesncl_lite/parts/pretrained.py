@@ -120,7 +120,9 @@ def from_transformers(config: Config) -> tuple[nn.Module, int]:
             name, config=described, use_safetensors=True, output_loading_info=True, **options
         )
         network = _Pooled(model)
-        unused = ("mask_token", "text_model", "_projection", "logit_", *["pooler."] * network.by_token)
+        unused = ["mask_token", "text_model", "_projection", "logit_"]
+        if network.by_token:
+            unused.append("pooler.")
         if missing := sorted(key for key in loaded["missing_keys"] if not any(x in key for x in unused)):
             raise UserError(f"its files lack the weights {and_more(missing)}, which would be random")
         processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)

@@ -1,4 +1,4 @@
-"""A run that a release stored on any layout opens with the split that it had, and can go on."""
+"""A run that a release stored on any layout opens with the split and the pixels that it had."""
 
 import json
 
