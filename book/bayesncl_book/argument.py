@@ -18,7 +18,7 @@ from bayesncl_lite.scoring.paired import Term, above, effects, interval
 SC, STORED = "consistency", "†"
 NEAR = 0.05  # a live share this close to the paper's matches it
 HEADINGS = ["setting", "seeds", "gain", "with shuffled labels", "started open", "live: NCL", "live: gate"]
-NOTE = f"{STORED} With stored statistics: these runs were not scored the authors' way. A dash is not known."
+NOTE = f"{STORED} With stored statistics: these runs were not scored the authors' way. A dash: not measured."
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ OURS = {
     "C": Setting("frozen, centred", "main"),
     "D": Setting("frozen, centred, a backbone a seed", "start"),
     "E": Setting("frozen, centred, 10,000 steps", "mechanism"),
-    "F": Setting("as E, on Tiny ImageNet", "tiny_imagenet", dataset="tiny-imagenet"),
+    "F": Setting("as E, wider, on Tiny ImageNet", "tiny_imagenet", dataset="tiny-imagenet"),
     "G": Setting("end to end, centred", "end_to_end", "paper-cifar"),
     "H": Setting("frozen, uncentred, 10,000 steps", "mechanism", suffix=" uncentred"),
     "I": Setting("end to end, uncentred", "lasting", "paper-cifar"),

@@ -24,6 +24,7 @@ def check(v):
     assert not any(runs["skipped_steps"].any() for runs in start.values())  # as the protocol says
     assert start["starts open"]["gates_open"].max() < 0.75 and start["starts open"]["passed"].max() < 0.95
     assert (start["starts open"][SC] > start["NCL"][SC]).all()
+    assert 0.9 < v.purity["NCL"] - v.purity["starts open"] < 1.1  # we had predicted under one
 
     fates = {arm: np.array(quarters) for arm, quarters in v.fates.items()}  # [quarters, seeds]
     assert (fates["BayesNCL"][3] > fates["BayesNCL"][0] + 50).all()

@@ -9,7 +9,7 @@ def check(v):
     assert 0.4 < row["C"].gain.mean / row["A"].gain.mean < 0.6  # "about half"
     assert all(row[letter].shuffled.mean > row[letter].gain.mean / 2 > 2 for letter in "CDEFGK")
     assert all(row[letter].gain.low > 0 for letter in "CDEFK")
-    assert all(row[letter].gain.low < 0 < row[letter].gain.high for letter in "HL")
+    assert all(row[letter].gain.low < 0 < row[letter].gain.high for letter in "HJL")
     assert row["J"].shuffled.mean < row["J"].gain.mean / 2
 
     for rival in ("Top-k", "Gumbel"):

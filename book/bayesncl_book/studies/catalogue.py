@@ -427,7 +427,7 @@ def _of_the_gain(group: str, statement: str, words: str) -> Claim:
 MAIN_QUESTIONS = [
     _of_the_gain("gain", "shuffled labels", "Row C: is over half of the gain there with shuffled labels?"),
     _of_the_gain("start", "half of the gain in SC", "Row D: does starting open remove over half of it?"),
-    _of_the_gain("mechanism", "gain in SC (added later)", "Row E: the same question."),
+    _of_the_gain("mechanism", "gain in SC (added later)", "Row E: the same question (added later)."),
     _of_the_gain("tiny_imagenet", "half of the gain in SC", "Row F: the same question."),
     _of_the_gain(
         "mechanism", "on uncentred features", "Row H: does the gate raise SC on uncentred features?"

@@ -54,7 +54,8 @@ def subtraction_of(verdict: Verdict) -> str:
     parts = [f"{arm} {mean:z.2f}" for (_, arm, _), mean in zip(verdict.terms, verdict.means, strict=True)]
     if len(parts) == 4 and weights[::2] == [-weight for weight in weights[1::2]]:  # two differences
         weights, parts = weights[::2], [f"({parts[0]} − {parts[1]})", f"({parts[2]} − {parts[3]})"]
-    total = " ".join(map(_weighted, weights, parts)).removeprefix("+ ")
+    total = " ".join(map(_weighted, weights, parts))
+    total = total.removeprefix("+ ") if weights[0] > 0 else f"0 {total}"
     return f"{names}: {re.sub(r' -(?=[0-9])', ' −', total)}"
 
 

@@ -1,5 +1,6 @@
 """Each verdict leads to a figure that draws its numbers, and to a command that trains its runs."""
 
+import dataclasses
 import functools
 import json
 import re
@@ -12,7 +13,7 @@ from conftest import ROOT
 
 from bayesncl_book import notebook
 from bayesncl_book.matching import claims as matching
-from bayesncl_book.studies import catalogue, command, records, trail
+from bayesncl_book.studies import catalogue, command, grids, records, trail
 from bayesncl_book.studies.claims import assess
 from bayesncl_lite.cli import main
 
@@ -98,7 +99,8 @@ def test_the_verdicts_on_matching_and_prediction_lead_to_sections():
 
 
 def test_a_main_verdicts_command_trains_its_arms_on_its_data_alone(monkeypatch, tmp_path):
-    planned = []
+    planned, tiny = [], grids.STUDIES["tiny_imagenet"]
+    monkeypatch.setitem(grids.STUDIES, "tiny_imagenet", dataclasses.replace(tiny, prepare=None))
     monkeypatch.setattr(command, "run_study", lambda name, jobs, *_: planned.append(jobs))
     for verdict in (v for claim in MAIN for v in assess(claim, READ) if v.seeds):
         main([*shlex.split(trail.command_of(verdict))[1:], "--dry-run", "--results", str(tmp_path)])
