@@ -21,19 +21,14 @@ KL_WEIGHTS = (0.0, PAPER_WEIGHT, 1e-3, 0.01, 0.03, 0.1, 0.3)
 SHARED = ("sky", "grass", "water", "tree")  # what the bird's picture and the plane's have in common
 
 
-def prior_slider(stops: tuple[float, ...], start: float) -> Slider:
-    hint = "Training pulls each gate's chance of being open towards p, so a low p favours closing."
-    return Slider("prior", "Prior p", stops, start, hint=hint, paper=PAPER_PRIOR)
-
-
-def weight_slider(stops: tuple[float, ...], start: float) -> Slider:
-    hint = "The weight of the loss term that pulls the gates towards p. At 0 the prior is ignored."
-    return Slider("kl_weight", "KL weight λ", stops, start, hint=hint, paper=PAPER_WEIGHT)
-
-
 def gate_explorer() -> Explorer:
     """Gates trained by `factors.fit_gates` at every stop of the sliders `prior` and `kl_weight`."""
-    sliders = [prior_slider(PRIORS, 0.98), weight_slider(KL_WEIGHTS, 0.1)]
+    on_prior = "Training pulls each gate's chance of being open towards p, so a low p favours closing."
+    on_weight = "The weight of the loss term that pulls the gates towards p. At 0 the prior is ignored."
+    sliders = [
+        Slider("prior", "Prior p", PRIORS, 0.98, hint=on_prior, paper=PAPER_PRIOR),
+        Slider("kl_weight", "KL weight λ", KL_WEIGHTS, 0.1, hint=on_weight, paper=PAPER_WEIGHT),
+    ]
     return Explorer("gates", sliders, _data(), SCRIPT)
 
 

@@ -6,16 +6,8 @@ import torch
 from torch import Tensor
 
 from bayesncl_book import Finding
-from bayesncl_lite.data.pictures import data_url
 from bayesncl_lite.explorers import factors
-from bayesncl_lite.explorers.base import Explorer
-from bayesncl_lite.explorers.gates import PAPER_WEIGHT, SCRIPT, prior_slider, weight_slider
 from bayesncl_lite.losses import bernoulli_kl, unit
-from bayesncl_lite.metrics import share_passed
-from bayesncl_lite.refit import refit_gate
-from bayesncl_lite.runs.encoding import encode_features
-from bayesncl_lite.runs.folder import Run
-from bayesncl_lite.system import UserError
 
 PRIOR, KL_WEIGHT = 0.8, 3e-5  # the paper's, on CIFAR
 GAIN = 1 / factors.TEMPERATURE  # the paper says only that gamma is related to the temperature
@@ -137,59 +129,3 @@ def _information() -> Finding:
         "three independent uniform features, computed exactly",
         "filtering",
     )
-
-
-PRIORS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9)
-KL_WEIGHTS = (PAPER_WEIGHT, 1e-3)
-SHOWN = 12
-MIN_PREVALENCE = 0.02  # a rarer feature has too few pictures to give a share
-
-
-def image_gate_explorer(run: Run, steps: int = 60) -> Explorer:
-    """Refit the gate of a BayesNCL run on scenes at every stop, and measure it on the test pictures."""
-    test = run.data.test
-    if test.labels is None or test.backgrounds is None:
-        raise UserError(f"this explorer needs known backgrounds, so a run on scenes; got {run.config.data}")
-    sky = test.backgrounds == run.data.backgrounds.index("sky")
-    birds, planes = (test.labels == run.data.classes.index(name) for name in ("bird", "plane"))
-    apart = test.backgrounds[birds][:, None] != test.backgrounds[birds]
-    if not ((birds & sky).any() and (planes & sky).any() and apart.any()):
-        raise UserError("the test pictures need a bird and a plane in the sky, and a bird elsewhere")
-
-    def similarities(g: Tensor) -> tuple[Tensor, Tensor]:
-        return (g[birds & sky] @ g[planes & sky].T).mean(), (g[birds] @ g[birds].T)[apart].mean()
-
-    start = run.encode()
-    active = (start.z > 0).float()  # [N, K]
-    prevalence = active.mean(dim=0)
-    ranked = prevalence.argsort(descending=True, stable=True)[: int((prevalence >= MIN_PREVALENCE).sum())]
-    shown = ranked[torch.linspace(0, len(ranked) - 1, SHOWN).round().long()]
-    tops = start.z[:, shown].argmax(dim=0)
-
-    def state(prior: float, kl_weight: float) -> Tensor:
-        encoding = encode_features(refit_gate(run, prior, kl_weight, steps=steps), start.h)
-        passed = (encoding.mask * active)[:, shown].mean(dim=0) / prevalence[shown]
-        overall = encoding.mask.sum(dim=1).mean(), share_passed(encoding.z, encoding.mask)
-        return torch.stack([*overall, *similarities(encoding.g), *passed, *encoding.mask[tops, shown]])
-
-    states = torch.stack([torch.stack([state(prior, weight) for prior in PRIORS]) for weight in KL_WEIGHTS])
-    ungated = similarities(start.z)
-    data = {
-        "priors": PRIORS,
-        "dimensions": len(prevalence),
-        "shown": shown,
-        "prevalence": prevalence[shown],
-        "pictures": [data_url(test.images[row]) for row in tops],
-        "bird": data_url(test.images[birds & sky][0]),
-        "plane": data_url(test.images[planes & sky][0]),
-        "open_count": states[..., 0],
-        "all_passed": states[..., 1],
-        "similarity": states[..., 2],
-        "same_object": states[..., 3],
-        "passed": states[..., 4 : 4 + SHOWN],
-        "open_on_picture": states[..., 4 + SHOWN :],
-        "ungated_similarity": ungated[0],
-        "ungated_same_object": ungated[1],
-    }
-    sliders = [prior_slider(PRIORS, 0.9), weight_slider(KL_WEIGHTS, 1e-3)]
-    return Explorer("gates-images", sliders, data, SCRIPT)

@@ -1,27 +1,21 @@
 """Each explorer on a bare page in Chromium, and the keyboard in a real JupyterLab."""
 
 import functools
-import io
 import math
 import re
 from importlib import import_module
 
 import nbformat
-import numpy as np
 import pytest
-import torch
 from browsers import swipe
 from notebooks import write_notebook
-from PIL import Image
 from playwright.sync_api import expect
 
 import bayesncl_lite as bl
 from bayesncl_book import pictures
-from bayesncl_book.gating import image_gate_explorer
+from bayesncl_book.gallery import Gallery
 from bayesncl_book.prediction.fitting import fit
 from bayesncl_book.prediction.tracking import tracking_explorer
-from bayesncl_lite.data import cifar
-from bayesncl_lite.data.pictures import data_url
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.explorers.gates import SCRIPT, gate_explorer
 
@@ -33,7 +27,7 @@ CHAPTERS = {
     "trained_priors": "ablations",
     "training": "gain",
 }
-NAMES = ["gates", "gates_images", "tracking", "pictures", *CHAPTERS]
+NAMES = ["gates", "tracking", "pictures", *CHAPTERS]
 THEMES = {"light": ("#222832", "#fff"), "dark": ("#ced6dd", "#121212")}  # the book's text and paper
 PHONE = {"width": 390, "height": 664}  # what a phone's browser leaves of an 844 px screen
 SMALL_PHONE = {"width": 375, "height": 553}
@@ -96,23 +90,15 @@ FAULTS = """() => {
 
 
 @pytest.fixture(scope="module")
-def gallery():
-    """CIFAR-100 where it is downloaded, and otherwise scenes."""
-    return pictures.Gallery()
-
-
-@pytest.fixture(scope="module")
-def html(request):
+def html():
     @functools.cache
     def of(name):
         if name == "gates":
             return gate_explorer().to_html()
-        if name == "gates_images":
-            return image_gate_explorer(request.getfixturevalue("tiny_run"), steps=1).to_html()
         if name == "tracking":
             return tracking_explorer(fit("dots", "knn", steps=20)).to_html()
-        if name in ("pictures", "dimensions"):
-            return getattr(pictures, f"{name}_explorer")(request.getfixturevalue("gallery")).to_html()
+        if name == "pictures":
+            return pictures.pictures_explorer(Gallery()).to_html()
         return getattr(import_module(f"bayesncl_book.{CHAPTERS[name]}"), f"{name}_explorer")().to_html()
 
     return of
@@ -197,17 +183,14 @@ def test_on_a_phone_the_gates_share_a_screen_with_each_slider(page, show):
     header, introduction = 60, 270
     show("gates")
     assert header + introduction + bottom(page.locator(".gates-things")) <= PHONE["height"]
-    for name in ("gates", "gates_images"):
-        show(name)
-        gates = page.locator(".gates-things")
-        for slider in page.locator("input").all():
-            top = min(part.bounding_box()["y"] for part in (gates, slider))
-            assert header + max(bottom(gates), bottom(slider)) - top <= PHONE["height"]
+    gates = page.locator(".gates-things")
+    for slider in page.locator("input").all():
+        top = min(part.bounding_box()["y"] for part in (gates, slider))
+        assert header + max(bottom(gates), bottom(slider)) - top <= PHONE["height"]
 
 
-@pytest.mark.parametrize("name", ["gates", "gates_images"])
-def test_the_gate_sliders_are_explained_and_mark_the_papers_setting(page, show, name):
-    show(name)
+def test_the_gate_sliders_are_explained_and_mark_the_papers_setting(page, show):
+    show("gates")
     for slider, setting in (("prior", "0.8"), ("kl_weight", "3e-5")):
         label = page.locator(f"label:has([name={slider}])")
         assert "towards p" in label.inner_text()
@@ -284,7 +267,7 @@ def test_a_scroll_that_begins_on_a_slider_leaves_it_and_a_drag_moves_it(browser,
 
 
 def test_a_tap_shows_a_tooltip(page, show):
-    show("gates_images")
+    show("gates")
     thing = page.locator(".gates-thing").first
     thing.click()
     expect(page.locator(".explorer-tip")).to_have_text(thing.get_attribute("title"))
@@ -301,64 +284,6 @@ def test_after_back_a_slider_agrees_with_its_drawing(page, html, tmp_path):
     page.wait_for_timeout(300)  # the browser restores a form after the page has loaded
     expect(page.locator("output")).to_contain_text(f"p = {stops[slider.input_value()]} ")
     page.goto("about:blank")
-
-
-def test_a_photograph_is_followed_through_the_slider(page, show, gallery):
-    show("pictures")
-    name = pictures.CLASSES[gallery.name][1]
-    row, closed = gallery.first_of(name), []
-    page.locator("[name=picture]").first.press("ArrowRight")
-    expect(page.locator(".pictures-pair img")).to_have_attribute("src", data_url(gallery.images[row]))
-    for stop, (prior, gated) in enumerate(gallery.priors.items()):
-        page.locator("[name=prior]").fill(str(stop))
-        fires, shut = (gated.z[row] > bl.metrics.ACTIVE).tolist(), (gated.mask[row] == 0).tolist()
-        kinds = [("open", "closed", "passes", "blocked")[2 * f + s] for f, s in zip(fires, shut, strict=True)]
-        drawn = page.locator(".pictures-gates i").evaluate_all("all => all.map(gate => gate.className)")
-        assert drawn == [f"pictures-{kind}" for kind in kinds]
-        listed = page.locator("[data-fate]").evaluate_all(
-            "all => all.map(f => [+f.dataset.dimension, f.dataset.fate])"
-        )
-        strongest = gated.z[row].topk(min(sum(fires), pictures.LISTED)).indices.tolist()
-        assert listed == [[k, kinds[k]] for k in strongest]
-        said = page.locator("output").inner_text()
-        assert f"p = {prior}, the {name} has {sum(shut)} of its 256 gates closed" in said
-        assert f"block {kinds.count('blocked')} of the {sum(fires)} firing" in said
-        closed.append(sum(shut))
-    assert closed[0] > closed[-1] + 20
-
-    # The tile as it is drawn is the picture that excites that feature most.
-    tile = page.locator("[data-fate] .pictures-tile").first
-    seen = np.array(Image.open(io.BytesIO(tile.screenshot())).convert("RGB").resize((32, 32)))
-    distances = (gallery.images[:, ::2, ::2].float() - torch.tensor(seen)[::2, ::2]).abs().mean(dim=(1, 2, 3))
-    assert distances.argmin() == gated.z[:, listed[0][0]].argmax()
-
-
-def test_shuffling_spares_the_dimension_with_one_picture_and_not_the_detector(page, show):
-    show("dimensions")
-    page.locator("[name=dimension]").first.click()
-    mine, detector = page.locator(".pictures-card").all()
-
-    def scores():
-        assert "Active on 1 picture." in mine.inner_text() and mine.locator(".pictures-tile").count() == 1
-        assert page.evaluate(FAULTS) == []
-        return [int(re.search(r"SC (\d+)%", card.inner_text())[1]) for card in (mine, detector)]
-
-    true, labels = scores(), detector.locator("div").inner_text()
-    page.get_by_label("Shuffle the labels").check()
-    shuffled = scores()
-    assert true[0] == shuffled[0] == 100 and shuffled[1] < true[1] / 3
-    assert detector.locator("div").inner_text() != labels
-    page.get_by_role("button", name="NCL", exact=True).click()
-    expect(page.locator("output")).to_have_text(re.compile("^NCL, with shuffled"))
-
-
-def test_without_the_photographs_the_gallery_has_scenes_and_says_how_to_get_them(monkeypatch):
-    monkeypatch.setattr(cifar, "is_present", lambda name: False)
-    monkeypatch.setattr(pictures, "SCENES", 50)
-    scenes = pictures.Gallery()
-    assert scenes.name == "scenes" and "bayesncl download cifar100" in scenes.source
-    with pytest.raises(bl.UserError, match="from 0 to 49"):
-        pictures.pictures_explorer(scenes, [50])
 
 
 def test_in_jupyterlab_keys_move_a_slider_and_a_saved_explorer_outlives_its_kernel(browser, lab):

@@ -181,6 +181,8 @@ def test_a_small_picture_has_its_class_and_can_be_enlarged(show, name):
     assert tile.get_attribute("aria-label") == strip.locator("small").first.inner_text() != ""
     strip.press("Enter")
     assert tile.bounding_box()["width"] > max(2 * small, 128) and page.evaluate(FAULTS) == []
+    page.locator(".explorer-stage").dispatch_event("redraw")  # as when a phone is turned
+    expect(strip).to_have_attribute("aria-expanded", "true")
     strip.click()
     assert tile.bounding_box()["width"] == small
 

@@ -59,7 +59,7 @@ function draw(stage, value, data, index) {
   add(right, "small", { class: "pair-heading" }, "The features that they share most, with each one's top pictures. Untick one to switch it off.");
   features.forEach((feature, i) => drawFeature(stage, right, data, feature, i, now.parts[i]));
   const rest = Math.max(now.parts.reduce((sum, part) => sum - part, now.similarity), 0);
-  let note = `Other shared features: ${others.count}, adding ${two(rest)}.`;
+  let note = others.count ? `Other shared features: ${others.count}, adding ${two(rest)}.` : "They share no other feature.";
   if (others.count && data.ways[chosen.measure] === "gate") note += ` The gate blocks ${others.blocked} of them.`;
   if (features.some(({ name }) => name)) note += " *Model-labelled from its pictures.";
   add(right, "small", { class: "pair-heading" }, note);

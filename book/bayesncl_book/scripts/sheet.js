@@ -4,7 +4,7 @@
 /** What the reader has chosen. It outlives a redrawing, as does the sheet of pictures. */
 function choices(stage, { url }, first) {
   if (!stage.chosen) {
-    stage.chosen = first;
+    stage.chosen = { ...first, enlarged: {} };
     // A browser limits the length of a style, and a blob's address is short.
     const bytes = Uint8Array.from(atob(url.split(",")[1]), (byte) => byte.charCodeAt(0));
     stage.style.setProperty("--sheet", `url(${URL.createObjectURL(new Blob([bytes], { type: "image/webp" }))})`);
@@ -51,10 +51,12 @@ function buttons(stage, parent, name, items, paint) {
 /** The pictures at `places` on the sheet, each over its class. Pressing the strip enlarges it. */
 function strip(parent, sheet, places, subject, labels = sheet.labels) {
   const { columns, lines } = sheet, names = places.map((place) => sheet.classes[labels[place]]);
-  const button = add(parent, "button", {
-    type: "button", class: "sheet-strip", "aria-expanded": false, "aria-label": `${subject}: ${names.join(", ")}. Enlarge`,
+  const { enlarged } = parent.closest(".explorer-stage").chosen, label = `${subject}: ${names.join(", ")}. Enlarge`;
+  const button = add(parent, "button", { type: "button", class: "sheet-strip", "aria-expanded": enlarged[subject] ?? false, "aria-label": label });
+  button.addEventListener("click", () => {
+    enlarged[subject] = !enlarged[subject];
+    button.setAttribute("aria-expanded", enlarged[subject]);
   });
-  button.addEventListener("click", () => button.setAttribute("aria-expanded", button.getAttribute("aria-expanded") === "false"));
   keepPlainKeys(button);
   places.forEach((place, i) => {
     const x = (100 * (place % columns)) / (columns - 1), y = (100 * Math.floor(place / columns)) / Math.max(lines - 1, 1);
