@@ -1,13 +1,4 @@
-"""The studies of the chapter "What works": neighbours as partners, against k-means and an autoencoder.
-
-Declared before the first run. A pilot at one seed, on Tiny ImageNet's test split, suggested the grid.
-
-- Each method's winner is its try with the highest `held.detection`, as a mean over the two data sets.
-  The winners then go to the test splits once, at three seeds, beside NCL with two views and with the gate.
-- Aim: neighbours lead the better rival by three points of `held.detection` on both data sets.
-- Predictions: they lead NCL with two views by over five points, tie k-means within three, and lead it in
-  purity and retrieval. The gate moves detection by under two points. On the small backbone they give no lead.
-"""
+"""The studies of the chapter "What works". The protocol has their rules and predictions."""
 
 from typing import Any
 
@@ -18,15 +9,17 @@ from bayesncl_lite.runs.encoding import split_features
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.runs.rows import floor_of
 from bayesncl_lite.scoring.controls import thinned
+from bayesncl_lite.scoring.detection import detection
 from bayesncl_lite.scoring.table import class_scores
 
 HELD = {"held": 16 / 256, "sparse": 4 / 256}  # the density that decides, and a much lower one
+TOP_IMAGES = 6
 KEPT = ("detection", "detection_shuffled", "purity", "usable", "density", "blank", "retrieval_p5")
 
 
 def at_equal_density(run: Run) -> dict[str, float]:
     """`held.<score>` and `sparse.<score>`; with neighbours, also `untrained.<score>` and `same_class`."""
-    g, labels, columns = run.encode().g, measures.labels_of(run), {}
+    g, labels, columns = run.encode().g, measures.labels_of(run), dict[str, float]()
     for prefix, density in HELD.items():
         scores = class_scores(thinned(g, density), labels, KEPT, retrieval=True)
         columns |= {f"{prefix}.{name}": value for name, value in scores.items()}
@@ -37,6 +30,19 @@ def at_equal_density(run: Run) -> dict[str, float]:
         nearest = nearest_others(split_features(run.model, run.data.train), run.config, progress=False)
         columns["same_class"] = 100 * (classes[nearest] == classes[:, None]).float().mean().item()
     return columns
+
+
+def with_top_images(run: Run) -> dict[str, float | str]:
+    """Also each class's detection at the deciding density, and the top test images of its best dimension."""
+    g, labels = thinned(run.encode().g, HELD["held"]), measures.labels_of(run)
+    found = detection(g, labels)
+    top = g[:, found.precision.argmax(dim=1)].topk(TOP_IMAGES, dim=0).indices.T  # [classes, TOP_IMAGES]
+    return {
+        **at_equal_density(run),
+        "class_detection": measures.packed(found.by_class.tolist(), 1),
+        "top_images": measures.packed(top.flatten().tolist()),
+        "top_labels": measures.packed(labels[top].flatten().tolist()),
+    }
 
 
 # Ten tries for each method. The last four of each were added after the first six had run on CIFAR-100's
@@ -75,6 +81,7 @@ TRIES: Arms = {
 SIZES = {"train_size": 5_000, "test_size": 5_000}
 # What the tries start from, whatever the preset then becomes.
 BEFORE_THE_CHOICE = {
+    "method": "ncl",
     "neighbours": 10,
     "steps": 1_000,
     "temperature": 0.2,
@@ -102,5 +109,50 @@ STUDIES = _on_both(
     "Which settings of each method detect classes best on held-out training images?",
     TRIES,
     changes=SIZES | BEFORE_THE_CHOICE | {"holdout": 2_500},
+    seeds=lambda dataset, arm: 1,
+)
+WINNERS: Arms = {
+    "neighbours": TRIES["neighbours: 10, 2500 steps, tau 0.15"],
+    "k-means": TRIES["k-means: 16 active, standardised"],
+    "autoencoder": TRIES["autoencoder: 16 active, 1000 steps at 0.005"],
+}
+FINAL: Arms = {
+    "NCL with two views": {"neighbours": 0, "cached_views": 3},
+    "neighbours": WINNERS["neighbours"],
+    "neighbours with the gate": {**WINNERS["neighbours"], "method": "bayesncl"},
+    "k-means": WINNERS["k-means"],
+    "autoencoder": WINNERS["autoencoder"],
+}
+STUDIES |= _on_both(
+    "photos",
+    "On frozen DINOv2, do neighbours as partners detect classes better than k-means and an autoencoder?",
+    FINAL,
+    measure=with_top_images,
+    changes=SIZES | BEFORE_THE_CHOICE,
+)
+STUDIES["photos_small"] = Study(
+    "Do they on the book's small backbone, where few neighbours share a class?",
+    {arm: settings for arm, settings in FINAL.items() if "gate" not in arm},
+    preset="photos",
+    measure=at_equal_density,
+    changes=BEFORE_THE_CHOICE
+    | {"backbone": "small", "frozen_from": "cl", "image_size": 32, "normalisation": "plain"}
+    | {"train_size": 25_000, "test_size": 5_000},
+)
+STUDIES["photos_few"] = Study(
+    "Which of the two leaders does better on held-out training images, with a small folder of ten classes?",
+    {
+        f"{arm}, {size} images": {**settings, "train_size": size}
+        for size in (240, 1_200)
+        for arm, settings in (
+            ("neighbours", WINNERS["neighbours"]),
+            ("k-means", WINNERS["k-means"]),
+            ("k-means with 32 centres", {**WINNERS["k-means"], "dimensions": 32, "active": 2}),
+        )
+    },
+    ("cifar10",),
+    preset="photos",
+    measure=at_equal_density,
+    changes=BEFORE_THE_CHOICE | {"holdout": 500},
     seeds=lambda dataset, arm: 1,
 )
