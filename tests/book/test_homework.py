@@ -8,7 +8,7 @@ from notebooks import ROOT
 
 from bayesncl_lite.display.comparison import Comparison
 
-key = runpy.run_path(ROOT / "teachers/key.py")
+key = runpy.run_path(str(ROOT / "teachers/key.py"))
 RUNS = pd.read_csv(key["RUNS"])
 
 
