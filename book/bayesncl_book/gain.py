@@ -36,7 +36,7 @@ def pair(study: str, scale: str) -> pd.DataFrame:
 
 
 def in_five_sentences() -> str:
-    """The book's answer in Markdown, for the README, the welcome page and the verdicts."""
+    """The book's answer in Markdown, for the README and the verdicts."""
     row, detection = argument.lines(), shipped.read().detection
     uncentred = argument.OURS["H"].rows()
     early = {arm: unpacked(runs["course.dead"])[:, 0].mean() for arm, runs in uncentred.groupby("arm")}
