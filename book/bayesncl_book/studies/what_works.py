@@ -148,6 +148,12 @@ STUDIES["photos_few"] = Study(
             ("neighbours", WINNERS["neighbours"]),
             ("k-means", WINNERS["k-means"]),
             ("k-means with 32 centres", {**WINNERS["k-means"], "dimensions": 32, "active": 2}),
+            # Added after the three above had run, when 2,500 steps proved too many for 1,200 images.
+            ("k-means with 128 centres", {**WINNERS["k-means"], "dimensions": 128, "active": 8}),
+            *(
+                (f"neighbours for {n} epochs", {**WINNERS["neighbours"], "steps": n * max(1, size // 256)})
+                for n in (150, 400)
+            ),
         )
     },
     ("cifar10",),
