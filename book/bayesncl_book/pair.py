@@ -1,5 +1,6 @@
 """A bird and a plane in the sky, on which the book tests the paper's story: the explorer `pair`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from bayesncl_lite.system import UserError
 
 BLUE_OVER_RED = 30  # of 255, in a pixel that counts as sky
 PAIRS, SWITCHES, TILES = 4, 3, 4
-FIRST_SHOWN = 1  # the pair whose bird and plane are easiest to make out
+FIRST_SHOWN = 1  # of the photographs, the pair whose bird and plane are easiest to make out
 PREVALENCE_FLOOR = 0.01  # or IPW would give a feature that seldom fires a huge weight
 WAYS = {
     "plain": lambda gated: gated.z,
@@ -72,19 +73,36 @@ class Skies:
         self.birds = bluest[(self.is_bird & self.in_sky)[bluest]]  # rows, the bluest first
         self.planes = bluest[(is_plane & self.in_sky)[bluest]]
 
+    @functools.cached_property
+    def shown(self) -> list[tuple[int, int]]:
+        """The rows of the pairs on offer. Many pairs of scenes share no feature, so they need a rule too."""
+        if self.photographs:
+            return list(zip(self.birds[:PAIRS].tolist(), self.planes[:PAIRS].tolist(), strict=True))
+        gated, ungated = (
+            z[self.birds] @ z[self.planes].T for z, _ in (self.gallery.bayesncl, self.gallery.ncl)
+        )
+        alike, pairs = gated * ungated, []  # [birds, planes]
+        for _ in range(PAIRS):
+            bird, plane = divmod(int(alike.argmax()), len(self.planes))
+            pairs.append((int(self.birds[bird]), int(self.planes[plane])))
+            alike[bird], alike[:, plane] = -1, -1
+        return pairs
+
     @property
     def source(self) -> str:
         """What is shown and how it was chosen, in Markdown."""
         count = f"{len(self.birds)} birds and {len(self.planes)} planes"
-        rule = "The pairs shown are the bluest, and *all pairs* sets each such bird beside each such plane."
+        mean = "*all pairs* sets each such bird beside each such plane"
         if self.photographs:
             return (
-                f"CIFAR-10's test set has {count} whose whole border is blue. {rule} The models were "
-                "trained on CIFAR-100 for the paper's 39,000 steps, on a small frozen backbone."
+                f"CIFAR-10's test set has {count} whose whole border is blue. The pairs shown are the "
+                f"bluest, and {mean}. The models were trained on CIFAR-100 for the paper's 39,000 steps, "
+                "on a small frozen backbone."
             )
         return (
-            f"These generated scenes have {count} in the sky. {rule} The models are briefly trained. "
-            "For photographs, run `bayesncl download cifar10`, and then this page again."
+            f"These generated scenes have {count} in the sky. The pairs shown are those that the briefly "
+            f"trained models find most alike, and {mean}. For photographs, run `bayesncl download cifar10`, "
+            "and then this page again."
         )
 
     def parts(self, features: Tensor) -> Tensor:
@@ -112,14 +130,13 @@ def pair_explorer(skies: Skies, ways: Sequence[str] = ("plain", "gate", "ipw")) 
     if not ways or not set(ways) <= set(WAYS):
         raise UserError(f"ways must be some of {', '.join(WAYS)}; got {list(ways)}")
     gallery, sheet = skies.gallery, Sheet(skies.gallery)
-    pairs = list(zip(skies.birds[:PAIRS].tolist(), skies.planes[:PAIRS].tolist(), strict=True))
     models: dict[Any, Gated] = gallery.priors if "gate" in ways else {"NCL": gallery.ncl}
 
     def states(key: float | str, gated: Gated) -> list[dict[str, Any]]:
         names = NAMES.get(key, {}) if skies.photographs else {}
         by_way = [WAYS[way](gated) for way in ways]
         found = []
-        for bird, plane in pairs:
+        for bird, plane in skies.shown:
             in_common = _shared(gated, bird, plane)
             shared, others = in_common[:SWITCHES], in_common[SWITCHES:]
             features = [
@@ -140,7 +157,7 @@ def pair_explorer(skies: Skies, ways: Sequence[str] = ("plain", "gate", "ipw")) 
     data = {
         "ways": ways,
         "first_shown": FIRST_SHOWN,
-        "pairs": [[data_url(gallery.images[row]) for row in rows] for rows in pairs],
+        "pairs": [[data_url(gallery.images[row]) for row in rows] for rows in skies.shown],
         "all_pairs": len(skies.birds) * len(skies.planes),
         "states": [states(key, gated) for key, gated in models.items()],
     }

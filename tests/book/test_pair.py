@@ -70,7 +70,9 @@ def said(page):
 def cosines(skies, features):
     """The same two numbers, worked out pair by pair."""
     every = F.cosine_similarity(features[skies.birds, None], features[skies.planes], dim=-1)
-    return pytest.approx([every[pair.FIRST_SHOWN, pair.FIRST_SHOWN].item(), every.mean().item()], abs=0.0052)
+    bird, plane = skies.shown[pair.FIRST_SHOWN]
+    one = F.cosine_similarity(features[bird], features[plane], dim=0)
+    return pytest.approx([one.item(), every.mean().item()], abs=0.0052)
 
 
 def row_drawn(tile, gallery):
@@ -91,7 +93,7 @@ def test_each_prior_and_measure_gives_that_models_similarity(show, skies):
 
 def test_a_switch_takes_its_feature_out_of_the_similarity_and_the_nearest_pictures(show, skies):
     page, (z, mask) = show("pair"), skies.gallery.priors[0.8]
-    bird, plane = skies.birds[pair.FIRST_SHOWN], skies.planes[pair.FIRST_SHOWN]
+    bird, plane = torch.tensor(skies.shown[pair.FIRST_SHOWN])
     expect(page.get_by_alt_text("A bird in")).to_have_attribute("src", data_url(skies.gallery.images[bird]))
     switches, features = page.locator("[name=feature]"), z * mask
     shared = [int(switch.get_attribute("value")) for switch in switches.all()]
@@ -123,6 +125,12 @@ def test_the_pairs_follow_the_stated_rule(skies):
         assert ((blue - red).sum(dim=1).diff() <= 0).all()
         if skies.photographs:
             assert (blue > red).all() and (blue > green).all()
+
+
+def test_every_pair_has_a_feature_to_switch_and_pictures_of_its_own(skies):
+    assert len({row for rows in skies.shown for row in rows}) == 2 * pair.PAIRS
+    for z, _ in (skies.gallery.ncl, *skies.gallery.priors.values()):
+        assert all(z[bird] @ z[plane] > 0.02 for bird, plane in skies.shown)
 
 
 def test_a_name_is_marked_as_model_labelled_and_blue_means_blue(show, skies):
