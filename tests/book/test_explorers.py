@@ -12,7 +12,7 @@ from notebooks import write_notebook
 from playwright.sync_api import expect
 
 import bayesncl_lite as bl
-from bayesncl_book import pictures
+from bayesncl_book import pair, pictures
 from bayesncl_book.gallery import Gallery
 from bayesncl_book.prediction.fitting import fit
 from bayesncl_book.prediction.tracking import tracking_explorer
@@ -97,6 +97,8 @@ def html():
             return gate_explorer().to_html()
         if name == "tracking":
             return tracking_explorer(fit("dots", "knn", steps=20)).to_html()
+        if name == "pair":
+            return pair.pair_explorer(pair.Skies()).to_html()
         if name == "pictures":
             return pictures.pictures_explorer(Gallery()).to_html()
         return getattr(import_module(f"bayesncl_book.{CHAPTERS[name]}"), f"{name}_explorer")().to_html()
@@ -232,7 +234,7 @@ def test_the_toy_says_beside_its_count_whether_it_is_at_the_papers_weight(page, 
     expect(page.locator(".gates-heading")).to_have_text(re.compile("gates open.*at the paper's"))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "pair"])
 def test_on_a_small_phone_the_sentence_is_by_the_sliders_and_covers_nothing(page, show, name):
     page.set_viewport_size(SMALL_PHONE)
     show(name)
