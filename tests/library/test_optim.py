@@ -66,4 +66,6 @@ def test_an_outsized_step_is_skipped_and_changes_nothing(limit, skipped):
     bias, skips = train(sizes)
     assert skips == skipped
     assert torch.equal(bias, train([x for step, x in enumerate(sizes) if step not in skipped])[0])
-    assert max(train([1.0] + [10.0] * 30)[1], default=0) < 15  # a lasting rise is soon accepted
+    assert train([1.0] + [1e6] * 30)[1] == ([1, 2] if limit else [])  # a lasting rise is soon accepted
+    assert len(train([1.0, 1e6] * 50)[1]) <= 2 + 100 / 10
+    assert train([1.0, *([1.0] * 49 + [100.0]) * 3])[1] == ([50, 100, 150] if limit else [])
