@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from ..data.joining import Names, Rows, paired
@@ -33,7 +32,9 @@ class Audit:
     account: str = ""  # what was read as features, labels and row names
     features: Tensor | None = None  # [N, K] as scored, for `report`
     names: Names = field(default_factory=dict)  # of the rows
-    precision: pd.DataFrame | None = None  # [classes, K] each dimension's average precision for each class
+    labels: Sequence[str] = ()  # each row's class
+    classes: pd.DataFrame = field(default_factory=pd.DataFrame)  # each one's best `dimension` and `detection`
+    strongest_counts: pd.DataFrame = field(default_factory=pd.DataFrame)  # [classes, K] among those of purity
 
     def ranked(self) -> pd.DataFrame:
         """`dimensions`, starting with those that luck explains least; without labels, by monosemanticity."""
@@ -85,6 +86,9 @@ def _audited(inputs: Inputs, density: float | None) -> Audit:
     else:
         rows = slice(None) if inputs.labels.min() >= 0 else inputs.labels >= 0
         found = audit_classes(values[rows], inputs.labels[rows], inputs.classes, inputs.columns)
+        found = dataclasses.replace(
+            found, labels=np.array([*inputs.classes, ""])[inputs.labels.numpy()].tolist()
+        )
     if inputs.embeddings is not None:
         found = _with_monosemanticity(found, values, inputs.embeddings)
     return dataclasses.replace(found, account=inputs.account, features=values, names=inputs.names)
@@ -142,9 +146,8 @@ def _with_monosemanticity(found: Audit, features: Tensor, embeddings: Tensor) ->
         f"{scores['monosemanticity']:.3f} on average, "
         f"where any two have {scores['monosemanticity_chance']:.3f}."
     )
-    return Audit(
-        scores, found.dimensions.assign(monosemanticity=each.numpy()), found.class_counts, sentence.strip()
-    )
+    dimensions = found.dimensions.assign(monosemanticity=each.numpy())
+    return dataclasses.replace(found, scores=scores, dimensions=dimensions, sentence=sentence.strip())
 
 
 def audit_classes(
@@ -154,7 +157,6 @@ def audit_classes(
     labelled = Labelled(features, labels)
     each, controls, names = per_dimension(features, labels), labelled.each, np.array(classes)
     alive = (each.support > 0).numpy()
-    precision, detected = labelled.detection.precision.nan_to_num(0).max(dim=0)  # [K] each
     dimensions = pd.DataFrame(
         {
             **({"name": columns} if columns else {}),
@@ -169,17 +171,25 @@ def audit_classes(
             "selective": labelled.selective,
             "purity": controls.purity,
             "purity_shuffled": controls.purity_shuffled,
-            "purity_class": np.where(controls.purity.isfinite(), names[controls.purity_class.numpy()], ""),
-            "average_precision": precision.masked_fill(each.support == 0, torch.nan),
-            "detected_class": np.where(alive, names[detected.numpy()], ""),
+            "purity_class": np.where(
+                controls.purity.isfinite(), names[controls.strongest.argmax(dim=0).numpy()], ""
+            ),
         }
     ).rename_axis("dimension")
-    scores = scores_from(g=features, classes=labelled, audit=True)
-    present = list(classes)[: len(controls.counts)]
-    class_counts = pd.DataFrame(controls.counts.long().numpy(), index=present)
-    found = Audit(scores, dimensions, class_counts, _sentence(scores, int(alive.sum())))
-    return dataclasses.replace(
-        found, precision=pd.DataFrame(labelled.detection.precision.numpy(), index=present)
+    scores, present = (
+        scores_from(g=features, classes=labelled, audit=True),
+        names[: len(controls.counts)].tolist(),
+    )
+    best = labelled.detection.precision.nan_to_num(0).argmax(dim=1)  # [classes]
+    by_class = pd.DataFrame({"dimension": best, "detection": labelled.detection.by_class}, index=present)
+    return Audit(
+        scores,
+        dimensions,
+        pd.DataFrame(controls.counts.long().numpy(), index=present),
+        _sentence(scores, int(alive.sum())),
+        labels=names[labels.numpy()].tolist(),
+        classes=by_class[labels.bincount().numpy() > 0],
+        strongest_counts=pd.DataFrame(controls.strongest.long().numpy(), index=present),
     )
 
 

@@ -112,6 +112,7 @@ class Explanation:
         )
 
 
+@hardware.isolated()
 def explain(run: Run | str | Path, image: Any) -> Explanation:
     """Which features fire on one picture, and which of those their gates block.
 
@@ -141,9 +142,9 @@ def rendered(template: str, **content: Any) -> str:
     return page.from_string(Path(__file__).with_name(template).read_text(encoding="utf-8")).render(content)
 
 
-def thumbnail(pixels: Tensor) -> str:
+def thumbnail(pixels: Tensor, side: int = THUMBNAIL) -> str:
     image = Image.fromarray(pixels.numpy())
-    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.thumbnail((side, side))
     return data_url(image, "jpeg", quality=85, optimize=True)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import difflib
-import importlib
 import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from ..config import Config
-from ..system import UserError, and_more
+from ..system import UserError, and_more, optional_library
 
 _FETCH_WEIGHTS = contextvars.ContextVar("fetch_weights", default=True)
 
@@ -90,7 +89,10 @@ class _Pooled(nn.Module):
 
 
 def from_timm(config: Config) -> tuple[nn.Module, int]:
-    timm, name = _library("timm", config), config.backbone.partition(":")[2]
+    timm, name = (
+        optional_library("timm", f"backbone {config.backbone}", "timm"),
+        config.backbone.partition(":")[2],
+    )
     # Only a registered architecture can be built again without the network.
     known = timm.list_pretrained()
     if name not in known and name not in {full.split(".")[0] for full in known}:
@@ -106,7 +108,10 @@ def from_timm(config: Config) -> tuple[nn.Module, int]:
 
 def from_transformers(config: Config) -> tuple[nn.Module, int]:
     """No code from the hub is run, and no pickle is read."""
-    library, name = _library("transformers", config), config.backbone.partition(":")[2]
+    library, name = (
+        optional_library("transformers", f"backbone {config.backbone}", "transformers"),
+        config.backbone.partition(":")[2],
+    )
     with _loading(config) as fetch:
         described = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
         if hasattr(described, "mask_ratio"):
@@ -153,13 +158,6 @@ def _pixel_rule(processor: Any) -> tuple[list[float], list[float], bool]:
         if np.allclose(found[::order] * spread + mean, probe / 255, atol=2e-3):
             return mean.round(6).tolist(), spread.round(6).tolist(), order < 0
     raise UserError("its processor does more to a colour than shift and scale it")
-
-
-def _library(name: str, config: Config) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise UserError(f"backbone {config.backbone} needs {name}: pip install {name}") from None
 
 
 @contextlib.contextmanager

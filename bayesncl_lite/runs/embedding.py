@@ -62,6 +62,7 @@ def destinations(path: str | Path, inputs: Sequence[Path]) -> list[Path]:
     return outputs.writable([(path, outputs.EMBEDDING), *gates], inputs)
 
 
+@hardware.isolated()
 @hardware.within_memory("the number of images")
 def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding:
     """Encode an image file, every image below a folder, an .npz file, a Dataset or arrays.

@@ -40,7 +40,7 @@ class DimensionControls:
     held_out: Tensor
     purity: Tensor
     purity_shuffled: Tensor
-    purity_class: Tensor  # the class whose share that purity is
+    strongest: Tensor  # [classes, K] images of each class among those that purity takes
     counts: Tensor  # [classes, K] active images of each class
     purity_images: int
 
@@ -89,7 +89,7 @@ def dimension_controls(
         held_out=torch.stack(held_out).nanmean(dim=0),
         purity=top_share(among_strongest(labels)).masked_fill(unusable, torch.nan),
         purity_shuffled=torch.stack(purity_shuffled).mean(dim=0).masked_fill(unusable, torch.nan),
-        purity_class=among_strongest(labels).argmax(dim=0),
+        strongest=among_strongest(labels),
         counts=counts,
         purity_images=top,
     )

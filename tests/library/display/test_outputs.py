@@ -1,5 +1,6 @@
 """What a run gives back: a report, embeddings, a module, and parts for another training loop."""
 
+import html
 import math
 import re
 import shutil
@@ -16,8 +17,10 @@ import bayesncl_lite as bl
 from bayesncl_book.filtering import share_within
 from bayesncl_lite.cli import main
 from bayesncl_lite.data import scenes
+from bayesncl_lite.display.dimensions import near_copies
 from bayesncl_lite.display.explanation import evidence, overlay
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.scoring.detection import detection
 
 CLASSES = ('<b>bold & "quoted"', "=1+1", "$x^{ 007")
 
@@ -72,10 +75,16 @@ def browsing(run, browser, tmp_path_factory):
 
 
 @pytest.mark.parametrize("width", [1280, 375])
-def test_report_opens_on_the_best_dimension_and_keeps_its_header_in_view(run, browsing, width):
-    page, audited = browsing(width), bl.audit(run.encode().g, run.data.test.labels)
-    first = page.locator("#dimensions tbody td").first
-    assert int(first.text_content()) == audited.ranked().index[0] and first.bounding_box()["y"] < 800
+def test_report_opens_on_each_classs_best_dimension_and_keeps_its_header_in_view(run, browsing, width):
+    page, g, labels = browsing(width), run.encode().g, run.data.test.labels
+    found = detection(g, labels)
+    assert sorted(page.locator(".card h3").all_text_contents()) == sorted(CLASSES)
+    first = run.data.classes.index(page.locator(".card h3").first.text_content())
+    assert found.by_class[first] == found.by_class.max()
+    assert page.locator(".card a").first.text_content() == str(int(found.precision[first].argmax()))
+    picture = page.locator(".card img").first.bounding_box()
+    assert picture["y"] < 600 and picture["width"] >= 100
+    assert "small at 32 px" in page.inner_text("body") and not page.locator("#script-off").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     page.evaluate("document.querySelectorAll('#dimensions tbody tr')[5].scrollIntoView()")
     assert (
@@ -87,17 +96,38 @@ def test_report_opens_on_the_best_dimension_and_keeps_its_header_in_view(run, br
 def test_report_names_its_bars_and_filters_by_class(run, browsing):
     page, classes = browsing(), run.data.classes
     audited = bl.audit(run.encode().g, [classes[label] for label in run.data.test.labels])
-    chart = page.locator("#dimensions svg").first
+    chart = page.locator(f"#dimension-{audited.ranked().index[0]} svg")
     for place, name in enumerate(classes):
         chart.hover(position={"x": (place + 0.5) / 3 * chart.bounding_box()["width"], "y": 5})
         count = audited.class_counts.loc[name, audited.ranked().index[0]]
         assert page.locator("#dimensions output").first.text_content() == f"{name}: {count}"
     for name in classes:
         page.select_option("#filter", name)
-        shown = page.locator("#dimensions tbody tr:visible td:first-child").all_text_contents()
-        assert (
-            sorted(map(int, shown)) == audited.dimensions.index[audited.dimensions.top_class == name].tolist()
-        )
+        assert page.locator(".card:visible h3").all_text_contents() == [name]
+        rows = page.locator("#dimensions tbody tr:visible").all()
+        shown = {int(row.get_attribute("id").split("-")[1]): row.locator(".purity") for row in rows}
+        assert audited.classes.dimension[name] in shown
+        for k in audited.dimensions.index[audited.dimensions.purity.notna()].intersection(shown):
+            share = 100 * audited.strongest_counts.loc[name, k] / audited.scores["purity_images"]
+            assert shown[k].text_content() == f"{share:.1f}{name}"
+
+
+def test_purity_stands_beside_its_own_class():
+    features, labels = torch.zeros(200, 2), ["cat"] * 100 + ["frog"] * 100
+    features[:, 1], features[:160, 0], features[100:160, 0] = 1, 0.1, 5  # faint on cats, strong on some frogs
+    row = bl.audit(features, labels).dimensions.loc[0]
+    assert (row.top_class, row.purity_class, row.purity) == ("cat", "frog", 100)
+
+
+def test_near_copies_are_grouped():
+    g = torch.eye(4).repeat(5, 1)[:, [0, 1, 0, 2, 1]] + 0.01 * torch.rand(20, 5)
+    assert near_copies(torch.cat([g, torch.zeros(20, 2)], dim=1), range(7)) == [[0, 2], [1, 4], [3], [5], [6]]
+
+
+def test_a_report_says_when_its_script_is_off(run, browser, tmp_path):
+    page = browser.new_context(java_script_enabled=False).new_page()
+    page.goto(bl.report(run, tmp_path / "report.html").as_uri())
+    assert "Trust HTML" in page.inner_text("#script-off") and page.locator(".card img").first.is_visible()
 
 
 def test_audited_features_are_reported_with_their_images(run, photos, tmp_path, refused):
@@ -105,7 +135,12 @@ def test_audited_features_are_reported_with_their_images(run, photos, tmp_path, 
     (saved,) = embedding.save(tmp_path / "e.npz")
     command = ["audit", saved, saved, "--report", tmp_path / "r.html", "--images"]
     assert main([*map(str, command), str(photos)]) == 0
-    page, best = Page(tmp_path / "r.html"), bl.audit(saved, saved).ranked().index[0]
+    page, best = (
+        Page(tmp_path / "r.html"),
+        bl.audit(saved, saved)
+        .classes.sort_values("detection", ascending=False, kind="stable")
+        .dimension.iloc[0],
+    )
     titles = [a["title"] for _, a in page.tags if "title" in a]
     assert titles[0] == embedding.names[embedding.features[:, best].argmax()] and "open rate" not in page.text
     assert "list different rows" in refused(*command, photos / CLASSES[0])
@@ -113,7 +148,8 @@ def test_audited_features_are_reported_with_their_images(run, photos, tmp_path, 
         saved, features=embedding.features.flip(0), labels=embedding.labels[::-1], names=embedding.names[::-1]
     )
     assert main([*map(str, command), str(photos)]) == 0  # it replaces its own earlier report
-    assert next(a["title"] for _, a in Page(tmp_path / "r.html").tags if "title" in a) == titles[0]
+    in_table = (tmp_path / "r.html").read_text().partition(f'id="dimension-{best}"')[2]
+    assert html.unescape(re.search('title="(.*?)"', in_table)[1]) == titles[0]
     assert "is named twice" in refused(*command, photos, "--out", tmp_path / "r.html")
     assert "not an audit's table" in refused(*command, photos, "--out", photos / embedding.names[0])
 

@@ -57,7 +57,7 @@ def test_an_imported_run_gives_the_checkpoints_features(shape, flags, pixels):
     images = torch.rand(3, 3, run.config.image_size, run.config.image_size)
     with torch.no_grad():
         h, ours = model.backbone(normalize(images, *pixels)), run.model(images)
-        z = model.head.projector(h) if "--method cl" in flags else model.head.projector(h).relu()
+        z = model.projector(h) if "--method cl" in flags else model.projector(h).relu()
         g = F.normalize(z * (model.gating_head(h).sigmoid() > 0.5) if "gating_head" in model else z)
     torch.testing.assert_close((ours.h, ours.g), (h, g), atol=1e-4, rtol=1e-3)
     assert run.finished and g.any() and bl.evaluate(run)["test_images"] == 4
@@ -102,3 +102,14 @@ def test_what_cannot_be_imported_is_refused_and_leaves_nothing(state, refused, t
     (tmp_path / "model.ckpt").write_bytes((tmp_path / "model.ckpt").read_bytes()[:999])
     assert "truncated" in refused(*command)
     assert not (tmp_path / "ran").exists() and not (tmp_path / "run").exists()
+
+
+def test_an_imported_model_with_two_live_dimensions_has_collapsed(state):
+    bias = torch.tensor([5.0] * 2 + [-100.0] * 10)
+    torch.save(state | {"projector.2.bias": bias}, "model.ckpt")
+    assert (
+        main(["import", "model.ckpt", "--data", "pictures.npz", "--out", "run", "--normalisation", "cifar10"])
+        == 0
+    )
+    with pytest.warns(UserWarning, match="has collapsed"):
+        assert bl.evaluate("run", probe_epochs=1)["collapsed"] == 1
