@@ -30,7 +30,7 @@ def average_precision(features: Tensor, labels: Tensor, classes: int) -> Tensor:
     """
     result = torch.full((classes, features.shape[1]), torch.nan)
     members = {label: (labels == label).nonzero()[:, 0] for label in labels.unique().tolist()}
-    for columns in torch.arange(features.shape[1]).split(max(1, BLOCK_ENTRIES // len(features))):
+    for columns in torch.arange(features.shape[1]).split(max(1, BLOCK_ENTRIES // max(1, len(features)))):
         values = features[:, columns].T.contiguous()  # [k, N]
         ranks = _at_least_as_high(values)
         for label, rows in members.items():
@@ -55,14 +55,10 @@ def detection(features: Tensor, labels: Tensor, shuffled: bool = False) -> Detec
     order = torch.randperm(len(labels), generator=generator)
     if shuffled:
         labels = labels[torch.randperm(len(labels), generator=generator)]
-    by_class, classes = order[labels[order].argsort(stable=True)], int(labels.max()) + 1
-    if len(labels) < 2:
-        return Detection(
-            torch.full((classes,), torch.nan), torch.full((classes, features.shape[1]), torch.nan)
-        )
-    first, second = (
-        average_precision(features[half], labels[half], classes) for half in (by_class[::2], by_class[1::2])
-    )
+    by_class, sizes = order[labels[order].argsort(stable=True)], labels.bincount()
+    turn = torch.arange(len(labels)) - (sizes.cumsum(0) - sizes)[labels[by_class]]  # within its class
+    halves = by_class[turn % 2 == 0], by_class[turn % 2 == 1]
+    first, second = (average_precision(features[half], labels[half], len(sizes)) for half in halves)
     return Detection((_of_the_best(first, second) + _of_the_best(second, first)) / 2, (first + second) / 2)
 
 

@@ -135,7 +135,10 @@ def isolated() -> Iterator[None]:
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> contextlib.AbstractContextManager:
-    return contextlib.nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
+    if dtype == torch.float32:
+        return contextlib.nullcontext()
+    # Inside a caller's autocast the cache of cast weights is never emptied, so it would go stale.
+    return torch.autocast(device.type, dtype, cache_enabled=False)
 
 
 @contextlib.contextmanager

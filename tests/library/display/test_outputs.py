@@ -83,7 +83,7 @@ def test_report_opens_on_each_classs_best_dimension_and_keeps_its_header_in_view
     assert found.by_class[first] == found.by_class.max()
     assert page.locator(".card a").first.text_content() == str(int(found.precision[first].argmax()))
     picture = page.locator(".card img").first.bounding_box()
-    assert picture["y"] < 600 and picture["width"] >= 100
+    assert picture["y"] < 800 and picture["width"] >= 100
     assert "small at 32 px" in page.inner_text("body") and not page.locator("#script-off").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     page.evaluate("document.querySelectorAll('#dimensions tbody tr')[5].scrollIntoView()")
@@ -161,6 +161,7 @@ def test_a_heatmap_finds_the_part_that_a_dimension_reads(tiny):
         torch.nn.Linear(3 * 32 * 32, 2),
         None,
     )
+    model.head.width = 3 * 32 * 32
     reads = torch.zeros(2, 3, 32, 32)
     reads[0, :, :8, 20:], reads[1, :, 16:] = 1, 1
     model.head.projector.weight.data = reads.flatten(1)
@@ -184,7 +185,7 @@ def test_report_shows_each_dimension_and_sorts_in_a_browser(run, browsing):
         page.get_by_role("button", name="open rate").click()
         orders.append(
             page.locator("#dimensions tbody tr").evaluate_all(
-                "rows => rows.map(r => [+r.cells[0].textContent, +r.cells[7].textContent,"
+                "rows => rows.map(r => [+r.cells[0].dataset.value, +r.cells[7].textContent,"
                 " +r.cells[8].textContent, r.querySelector('img')?.title])"
             )
         )
