@@ -8,15 +8,17 @@ import shutil
 
 import cases
 import pytest
+import torch
 from conftest import ROOT
 
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
 from bayesncl_lite.cli import build_parser
 from bayesncl_lite.config import FORMAT_1
+from bayesncl_lite.model import Encoder
+from bayesncl_lite.step import Learner
 
 RELEASES = {path.stem: json.loads(path.read_text()) for path in (ROOT / "tests/data").glob("release-*")}
-LATEST = RELEASES["release-5ac1f34"]
 each_release = pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
 
 
@@ -26,7 +28,7 @@ def test_the_names_that_the_manual_showed_are_where_it_showed_them():
         UserError register compare display.comparison.Comparison.differences
         display.comparison.Comparison.plot audit embed report losses.info_nce losses.bernoulli_kl
         gates.non_negative gates.straight_through gates.gumbel gates.top_k metrics.interpretability
-        metrics.Interpretability explorers.gates.gate_explorer refit.refit_gate
+        metrics.Interpretability explorers.gates.gate_explorer refit.refit_gate GatedHead.loss explain
     """
     assert all(callable(pkgutil.resolve_name(f"bayesncl_lite.{name}")) for name in names.split())
 
@@ -61,15 +63,20 @@ def test_a_setting_that_a_stored_run_lacks_keeps_its_old_meaning():
     )
 
 
-@pytest.mark.parametrize("method", LATEST["first_losses"])
-def test_each_method_trains_as_it_did(tiny, method):
-    loss = bl.train(tiny, method=method, precision="fp32", spike_limit=0).history.loss[0]
-    assert loss == pytest.approx(LATEST["first_losses"][method], abs=2e-3)  # processors round differently
+@pytest.mark.parametrize(("method", "then"), RELEASES["release-81dfd93"]["double_losses"].items())
+def test_each_method_trains_as_it_did(tiny, method, then):
+    """In double precision, where no processor's rounding tips a gate."""
+    learner = Learner(Encoder.of(tiny.replace(method=method)).double(), 2)
+    batches = (torch.rand(16, 3, 32, 32, dtype=torch.float64) for _ in then)
+    assert [learner.step(x, i)["loss"].item() for i, x in enumerate(batches)] == pytest.approx(then, abs=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore:.*nearly black", "ignore:.*also training images")
 def test_a_stored_run_keeps_its_pixels_and_its_split(tiny, tmp_path):
-    manifest, folder = LATEST["awkward_manifest"], cases.awkward_folder(tmp_path / "images")
+    manifest, folder = (
+        RELEASES["release-5ac1f34"]["awkward_manifest"],
+        cases.awkward_folder(tmp_path / "images"),
+    )
     new = bl.train(tiny, data=folder, epochs=0, out=tmp_path / "new")
     old = shutil.copytree(new.folder, tmp_path / "old", ignore=shutil.ignore_patterns("images.json"))
     (old / "run.json").write_text(
