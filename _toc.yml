@@ -25,6 +25,7 @@ parts:
       - file: book/imagenet
       - file: book/verdicts
       - file: book/lab
+      - file: book/what-works
   - caption: Use it
     chapters:
       - file: book/own-data
@@ -38,7 +39,6 @@ parts:
     chapters:
       - file: book/results
       - file: book/ablations
-      - file: book/baselines
       - file: book/all-verdicts
       - file: book/protocol
   - caption: Reference

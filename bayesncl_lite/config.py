@@ -150,6 +150,7 @@ class Config:
     steps: int = setting(
         0, "stretch the epochs and their warm-up to this many steps; giving epochs turns it off", NOT_NEGATIVE
     )
+    max_epochs: int = setting(0, "the most epochs that steps may come to; 0 is no limit", NOT_NEGATIVE)
     batch_size: int = setting(256, "images a step, over all processes", TWO_OR_MORE)
     learning_rate: float = setting(0.4, "peak learning rate of LARS", POSITIVE)
     autoencoder_rate: float = setting(1e-3, "learning rate of the autoencoder's Adam", POSITIVE)
@@ -318,7 +319,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 1e-4,
         "snapshot_size": 10_000,
     },
-    # A frozen DINOv2, with the recipe that won the study `photos_choice` on held-out training images.
+    # A frozen DINOv2, with the settings that won on held-out training images: see "What works".
     "photos": {
         "backbone": "hf:facebook/dinov2-small",
         "image_size": 112,
@@ -326,7 +327,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "neighbours": 10,
         "cached_views": 1,
         "hidden": 256,
-        "steps": 1_000,
+        "temperature": 0.15,
+        "autoencoder_rate": 5e-3,
+        "steps": 2_500,
+        "max_epochs": 150,
         "epochs": 100,
         "warmup_epochs": 25.0,
         "min_area": 0.3,

@@ -76,7 +76,7 @@ def for_data(config: Config, data: Dataset) -> Config:
     if config.method == "kmeans" and config.fitted:
         return config.replace(epochs=min(config.epochs, 1), steps=0)  # it is fitted at once
     per_epoch = steps_per_epoch(len(data.train), config)
-    epochs = math.ceil(config.steps / per_epoch)
+    epochs = min(math.ceil(config.steps / per_epoch), config.max_epochs or config.steps)
     if not (config.steps and config.epochs) or epochs == config.epochs:
         return config
     warmup = config.warmup_epochs * epochs / config.epochs

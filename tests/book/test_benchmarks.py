@@ -41,11 +41,8 @@ def test_the_gpu_check_runs_from_a_bare_checkout(tmp_path):
 @pytest.mark.parametrize("faulty", [False, True])
 def test_the_gpu_check_passes_over_a_variant_with_wrong_values(tiny, monkeypatch, faulty):
     class Learner(Accelerated):
-        def __init__(self, *arguments):
-            super().__init__(*arguments)
-            self.backbone = lambda views: self.model.backbone(views).roll(
-                int(faulty and self.config.compile), 1
-            )
+        def encode(self, views):
+            return super().encode(views.flip(1) if faulty and self.config.compile else views)
 
     monkeypatch.setattr(hardware, "compiled", lambda function, *_: function)
     monkeypatch.setattr(acceleration, "Accelerated", Learner)

@@ -82,6 +82,7 @@ SIZES = {"train_size": 5_000, "test_size": 5_000}
 # What the tries start from, whatever the preset then becomes.
 BEFORE_THE_CHOICE = {
     "method": "ncl",
+    "max_epochs": 0,
     "neighbours": 10,
     "steps": 1_000,
     "temperature": 0.2,

@@ -15,7 +15,7 @@ from bayesncl_lite.data.pairs import NeighbourPairs
 generator = torch.Generator().manual_seed(0)
 LABELS = torch.arange(400) % 8
 MATRIX = torch.randn(8, 24, generator=generator)[LABELS] + 0.4 * torch.randn(400, 24, generator=generator)
-SMALL = {"preset": "photos", "dimensions": 32, "hidden": 32, "batch_size": 64, "steps": 60, "probe_epochs": 1}
+SMALL = {"preset": "photos", "dimensions": 32, "hidden": 32, "batch_size": 64, "steps": 60, "temperature": 0.2, "probe_epochs": 1}
 METHODS = {
     "ncl": {},
     "kmeans": {"method": "kmeans"},
@@ -87,6 +87,7 @@ def test_steps_set_the_length_at_any_size_and_such_a_run_resumes(tmp_path):
     small, large = (bl.train(data=MATRIX[:rows], **SMALL | {"steps": 12}).config for rows in (90, 400))
     assert (small.epochs, large.epochs) == (12, 3) and small.warmup_epochs == 4 * large.warmup_epochs == 3
     assert bl.train(data=MATRIX, **SMALL | {"steps": 12}).config == bl.train(large).config == large
+    assert bl.train(large, steps=1_000, max_epochs=4).config.epochs == 4
     assert len(bl.train(large, epochs=2).history) == 2 == bl.Config.preset("photos", epochs=2).epochs
     with pytest.raises(KeyboardInterrupt):
         bl.train(data=MATRIX, **SMALL | {"steps": 12}, out=tmp_path, on_epoch=stop_after(1))

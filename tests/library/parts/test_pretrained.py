@@ -9,7 +9,7 @@ import torch
 from conftest import stop_after
 
 import bayesncl_lite as bl
-from bayesncl_book.studies import baselines, cost
+from bayesncl_book.studies import cost
 from bayesncl_lite.data.pairs import StoredPairs
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.parts.pretrained import Pretrained
@@ -156,17 +156,6 @@ def test_a_transformers_model_gives_its_own_features(small_dinov2, tiny):
 def test_a_folder_without_a_model_is_named(small_dinov2, tiny, tmp_path):
     with pytest.raises(bl.UserError, match="could not load hf:"):
         bl.train(tiny, backbone=f"hf:{tmp_path}")
-
-
-def test_the_baselines_are_scored_at_the_gates_width_and_density(small_dinov2, tiny):
-    pytest.importorskip("sklearn")
-    run = bl.train(tiny, backbone=small_dinov2[0], image_size=70, epochs=20, prior=0.3, kl_weight=0.01)
-    found, scores = baselines.beside_the_gate(run), bl.evaluate(run)
-    assert found["gate.consistency"] == pytest.approx(scores["consistency"])
-    assert all(
-        found[f"{name}.density"] == pytest.approx(scores["density"], rel=0.2) for name in baselines.RIVALS
-    )
-    assert all(found[f"{name}.monosemanticity"] > found["monosemanticity_chance"] for name in ("sae", "nmf"))
 
 
 TINY_VIT = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
