@@ -1,5 +1,4 @@
-// Both gate explorers: two pictures and their similarity, the open count at every prior, and a row of gates.
-// The world of named things is drawn from outlines; a trained model sends its own pictures.
+// Two pictures and their similarity, the open count at every prior, and a row of gates.
 
 const PAINTS = {
   tree: ["#1d6b3a", "#2f8f4e"], house: ["#f3d9a4", "#d9482b"], flower: ["#ed66a8", "#fcdb2e"],
@@ -49,10 +48,6 @@ function scene(parent, flier, data, isOpen) {
   sprite(layer(svg, isOpen(flier)), flier, data, flier === "bird" ? 38 : 32, 8, 50);
 }
 
-function photograph(parent, href, label, open = true) {
-  add(layer(canvas(parent, label), open), "image", { href, width: 100, height: 100 });
-}
-
 const meter = (parent, share) => add(add(parent, "div", { class: "gates-meter" }), "i", { style: `width:${percent(share)}` });
 
 function score(parent, label, value, ungated) {
@@ -96,7 +91,7 @@ function gate(row, open, title, name, prevalence, paint) {
 
 const caveat = (weight) => (weight === 3e-5 ? "at the paper's λ" : `at λ = ${number(weight)}, not the paper's 3e-5`);
 
-function drawThings(stage, value, data, { kl_weight: w, prior: p }) {
+function draw(stage, value, data, { kl_weight: w, prior: p }) {
   const { names } = data, mask = data.mask[w][p], similarity = data.similarity[w][p];
   const isOpen = (name) => mask[names.indexOf(name)] === 1;
   const counts = data.mask[w].map((gates) => gates.filter(Boolean).length);
@@ -127,29 +122,4 @@ function drawThings(stage, value, data, { kl_weight: w, prior: p }) {
   stage.querySelector(".gates-key").append(` ${note}`);
   return `At p = ${value.prior}, ${count} let ${percent(data.passed[w][p])} of the active features through, `
     + `and ${verdict} (similarity ${similarity.toFixed(2)}).`;
-}
-
-function drawModel(stage, value, data, { kl_weight: w, prior: p }) {
-  const counts = data.open_count[w], similarity = data.similarity[w][p];
-  const count = `${Math.round(counts[p])} of ${data.dimensions} gates open on an average picture`;
-  const [pair, side, row] = layout(stage, count, caveat(value.kl_weight), "Each feature's top picture, and its gate on that picture. "
-    + "%: pictures on which it is active. Bar: the share of those on which it is let through.");
-
-  photograph(pair, data.bird, "A bird in the sky");
-  score(pair, "mean similarity", similarity, data.ungated_similarity);
-  photograph(pair, data.plane, "A plane in the sky");
-  curve(side, counts, data.dimensions, data.priors, p);
-  data.shown.forEach((k, i) => {
-    const share = data.passed[w][p][i], title = `feature ${k}: open on ${percent(share)} of the pictures on which it is active`;
-    const open = data.open_on_picture[w][p][i] === 1;
-    const tile = gate(row, open, title, `#${k}`, data.prevalence[i], (thing) => photograph(thing, data.pictures[i], title, open));
-    meter(tile, share);
-  });
-  return `Refitted at p = ${value.prior}, ${Math.round(counts[p])} of ${data.dimensions} gates are open and let ${percent(data.all_passed[w][p])} `
-    + `of the active features through. A bird and a plane in the sky have a mean similarity of ${similarity.toFixed(2)}; `
-    + `two birds on different backgrounds, ${data.same_object[w][p].toFixed(2)} (${data.ungated_same_object.toFixed(2)} with no gates).`;
-}
-
-function draw(stage, value, data, index) {
-  return (data.names ? drawThings : drawModel)(stage, value, data, index);
 }

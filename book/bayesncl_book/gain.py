@@ -50,7 +50,8 @@ def in_five_sentences() -> str:
    labels the gate still adds {row["C"].shuffled.text()} in row C. In one seed of row D it lowers
    [detection](remains.ipynb), which luck cannot raise, from {detection["NCL"]:.1f} to
    {detection["BayesNCL"]:.1f}.
-3. On frozen, centred features [its cause](cause.ipynb) is that the gate starts half closed, which starves
+3. On frozen, centred features and at the paper's p and λ,
+   [its cause](cause.ipynb) is that the gate starts half closed, which starves
    features. Starting it open removes over half of the gain in rows E and F; in row D it takes
    {row["D"].gain.text()} to {row["D"].opened.text()}, and three seeds do not settle that test.
 4. The paper's ResNet is neither frozen nor centred. On uncentred features (row H) we cannot tell the gain,
@@ -60,7 +61,7 @@ def in_five_sentences() -> str:
    [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds
    {best:.1f} points of held-out SC, which luck cannot raise either. Against it: in
    [its own {models.models:.0f} models](gain.ipynb#The-paper's-own-tables), SC follows the implied share of
-   nearly silent features, with a correlation of {models.correlation:.2f}.
+   faint features, with a correlation of {models.correlation:.2f}.
 
 Of the runs that come closest to the paper's, {argument.progress("I")}, and {argument.progress("M")}.
 """

@@ -22,7 +22,11 @@ from bayesncl_lite.runs.encoding import split_features
 from bayesncl_lite.scoring.paired import above, effects, mean_and_spread
 from bayesncl_lite.scoring.table import SCORES
 
-SETTINGS = {"CIFAR-100": "photos", "Tiny ImageNet": "photos_tiny", "CIFAR-100, small backbone": "photos_small"}
+SETTINGS = {
+    "CIFAR-100": "photos",
+    "Tiny ImageNet": "photos_tiny",
+    "CIFAR-100, small backbone": "photos_small",
+}
 ON_DINOV2 = list(SETTINGS)[:2]
 SAMPLE, SAMPLE_CLASSES = Path(__file__).with_name("dinov2-features.npz"), 20
 STUDY_IMAGES = Config.preset("photos", data="cifar100", train_size=5_000, test_size=5_000)
@@ -48,14 +52,17 @@ def ranking() -> Figure:
     return figure
 
 
-def table(setting: str, scores: tuple[str, ...] = ("detection", "purity", "retrieval_p5", "density")) -> pd.DataFrame:
+def table(
+    setting: str, scores: tuple[str, ...] = ("detection", "purity", "retrieval_p5", "density")
+) -> pd.DataFrame:
     """Mean ± standard deviation over the seeds, with an untrained head last."""
     arms = dict(list(rows(setting).groupby("arm", sort=False)))
     arms["untrained head"] = rows(setting, "untrained.").query("arm == 'neighbours'")
     return pd.DataFrame(
         {
             SCORES[name].heading: {
-                arm: mean_and_spread(runs[name], SCORES[name].places).replace("\n", " ") for arm, runs in arms.items()
+                arm: mean_and_spread(runs[name], SCORES[name].places).replace("\n", " ")
+                for arm, runs in arms.items()
             }
             for name in scores
         }
@@ -76,7 +83,9 @@ def side_by_side(arms: tuple[str, ...], quantiles: tuple[float, ...] = (0.75, 0.
     """
     runs = rows("CIFAR-100").query("seed == 0").set_index("arm").loc[list(arms)]
     detection = unpacked(runs.class_detection)  # [arms, classes]
-    top, labels = (unpacked(runs[k]).astype(int).reshape(len(arms), -1, TOP_IMAGES) for k in ("top_images", "top_labels"))
+    top, labels = (
+        unpacked(runs[k]).astype(int).reshape(len(arms), -1, TOP_IMAGES) for k in ("top_images", "top_labels")
+    )
     chosen = detection.mean(axis=0).argsort()[[round(q * (detection.shape[1] - 1)) for q in quantiles]]
     images = load_data(STUDY_IMAGES).test.images if cifar.is_present("cifar100") else None
     figure, axes = plt.subplots(len(arms), len(chosen), figsize=(7, 0.5 + 0.55 * len(arms)), squeeze=False)
@@ -130,5 +139,5 @@ def in_brief() -> str:
 
 if __name__ == "__main__":
     plt.style.use([plots.STYLE, {"svg.fonttype": "none", "svg.hashsalt": "what-works"}])
-    ranking().savefig(sys.argv[1], facecolor="white", metadata={"Date": None})
+    ranking().savefig(sys.argv[1], facecolor="white", metadata={"Date": None, "Description": in_brief()})
     print(in_brief())

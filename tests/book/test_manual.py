@@ -9,7 +9,7 @@ import pytest
 from conftest import ROOT
 
 import bayesncl_lite as bl
-from bayesncl_book import gain
+from bayesncl_book import gain, what_works
 from bayesncl_book.studies import records, runner
 from bayesncl_book.studies.grids import STUDIES
 from bayesncl_lite.config import BUILT_IN
@@ -59,6 +59,15 @@ def test_the_readmes_figure_is_what_the_records_give():
     plt.close(figure)
     saved = re.findall(r">([^<]+)</text>", (ROOT / "book/headline.svg").read_text("utf-8"))
     assert sorted(map(html.unescape, saved)) == sorted(drawn)
+
+
+def test_the_readme_says_and_draws_what_works_as_the_records_do():
+    assert what_works.in_brief() in " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    figure = what_works.ranking()
+    dots = sum(len(line.get_xdata()) for axis in figure.axes for line in axis.lines)
+    plt.close(figure)
+    saved = (ROOT / "book/what-works.svg").read_text("utf-8")
+    assert f"<dc:description>{what_works.in_brief()}<" in saved and saved.count("<use ") >= dots == 70
 
 
 def test_on_dinov2_the_limit_lowers_every_loss_and_no_run_collapses():

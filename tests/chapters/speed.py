@@ -6,6 +6,8 @@ def check(v):
     assert 1 < v.flop_ratio < 1.01
     assert v.peak_gb_100000 < 0.1 * 100_000**2 * 4 / 1e9
     assert v.heads["heads_step_ms"] < v.heads["heads_uncompiled_step_ms"]
-    assert v.by_hand["hardware"] == v.heads["hardware"] and v.by_hand["heads_step_ms"] < v.heads["heads_step_ms"]
+    assert (
+        v.by_hand["hardware"] == v.heads["hardware"] and v.by_hand["heads_step_ms"] < v.heads["heads_step_ms"]
+    )
     assert v.photos["images"] == 1_500 and v.photos["search_peak_gb_100000"] < 0.1 * 100_000**2 * 4 / 1e9
     assert v.older_dtype == "float32" and v.older_ours_pairs_per_s < v.ours_pairs_per_s

@@ -15,7 +15,15 @@ from bayesncl_lite.data.pairs import NeighbourPairs
 generator = torch.Generator().manual_seed(0)
 LABELS = torch.arange(400) % 8
 MATRIX = torch.randn(8, 24, generator=generator)[LABELS] + 0.4 * torch.randn(400, 24, generator=generator)
-SMALL = {"preset": "photos", "dimensions": 32, "hidden": 32, "batch_size": 64, "steps": 60, "temperature": 0.2, "probe_epochs": 1}
+SMALL = {
+    "preset": "photos",
+    "dimensions": 32,
+    "hidden": 32,
+    "batch_size": 64,
+    "steps": 60,
+    "temperature": 0.2,
+    "probe_epochs": 1,
+}
 METHODS = {
     "ncl": {},
     "kmeans": {"method": "kmeans"},
