@@ -131,7 +131,8 @@ def feature_tensor(features: Any, what: str = "features") -> Tensor:
     with warnings.catch_warnings(action="ignore"):  # a read-only array is only read
         tensor = torch.from_numpy(array)
     low, high = tensor.amin(dim=1), tensor.amax(dim=1)  # [N] each; NaN survives both
-    if not (finite := low.isfinite() & high.isfinite()).all():
+    finite = low.isfinite() & high.isfinite()
+    if not finite.all():
         row = int((~finite).nonzero()[0])
         column = int((~tensor[row].isfinite()).nonzero()[0])
         raise UserError(f"the {what} contain NaN or infinity, first at row {row}, column {column} (from 0)")

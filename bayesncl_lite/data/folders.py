@@ -150,7 +150,8 @@ def _unwrapped(folder: Path, classes: Collection[str | None]) -> Path:
 
 def _split_name(name: str) -> tuple[str, str]:
     """The word for a split in a folder's name, and what else the name says."""
-    found = re.search("|".join(sorted(TRAIN + HELD_OUT, key=len, reverse=True)), name := name.lower())
+    name = name.lower()
+    found = re.search("|".join(sorted(TRAIN + HELD_OUT, key=len, reverse=True)), name)
     return (found[0], FILLERS.sub("", name[: found.start()] + name[found.end() :])) if found else ("", name)
 
 

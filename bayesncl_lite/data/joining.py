@@ -68,7 +68,8 @@ def paired(features: Rows, theirs: Rows, what: str, may_join: bool = True) -> tu
             columns = f"the features' {found.ours} and the {what}' {found.theirs}"
             names = {title: [cells[row] for row in order] for title, cells in theirs.names.items()}
             theirs = theirs._replace(values=theirs.values[order], names=names)
-    if len(theirs.values) != (rows := len(features.values)):
+    rows = len(features.values)
+    if len(theirs.values) != rows:
         note = f" (from line {features.first_line})" if features.first_line > 1 else ""
         raise UserError(f"there are {rows} rows of features{note} but {len(theirs.values)} {what}")
     return theirs, columns

@@ -177,6 +177,7 @@ def data_url(picture: torch.Tensor | Image.Image | bytes, kind: str = "png", **o
     if isinstance(picture, torch.Tensor):
         picture = Image.fromarray(picture.numpy())
     if isinstance(picture, Image.Image):
-        picture.save(file := io.BytesIO(), kind, **options)
+        file = io.BytesIO()
+        picture.save(file, kind, **options)
         picture = file.getvalue()
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

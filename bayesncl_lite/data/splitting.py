@@ -123,7 +123,9 @@ def unseen(test: Split, trained: Sequence[str], where: object) -> Split:
             raise UserError(f"{count}, so none is left to score")
         warnings.warn(f"{count}, and are left out of the scores", stacklevel=2)
     test = test.where(new)
-    if test.labels is not None and not len(test := test.where(test.labels != UNLABELLED)):
+    if test.labels is not None:
+        test = test.where(test.labels != UNLABELLED)
+    if not len(test):
         raise UserError(f"no test image in {where} has a label")
     return test
 

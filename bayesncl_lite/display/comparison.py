@@ -133,7 +133,8 @@ class Comparison:
         return "\n\n".join([*tables, *self._notes()])
 
     def _repr_html_(self) -> str:
-        self.plot().savefig(drawing := io.BytesIO(), format="png", dpi=150)
+        drawing = io.BytesIO()
+        self.plot().savefig(drawing, format="png", dpi=150)
         tables = (
             f"<p>{html.escape(heading)}:</p>" + table.to_html(border=0) + "<br>"
             for heading, table in self._tables().items()

@@ -249,7 +249,7 @@ def _check_code(there: Run, manifest: Manifest) -> None:
 def _set_aside(run: Run) -> Path:
     """Every file is copied before any is removed, and the copy appears all at once."""
     folder, needed = run.folder, {path.resolve() for path in run.inputs[len(FILES) :]}
-    kept = next(path for n in itertools.count(1) if not (path := folder / f"earlier-{n}").exists())
+    kept = next(itertools.filterfalse(Path.exists, (folder / f"earlier-{n}" for n in itertools.count(1))))
     files = [p for p in folder.iterdir() if p.is_file() and p.name != LOCK and p.resolve() not in needed]
     partial = kept.with_suffix(PARTIAL)
     partial.mkdir(exist_ok=True)

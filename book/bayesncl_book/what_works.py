@@ -132,8 +132,8 @@ def in_brief() -> str:
 
     return (
         f"On CIFAR-100 and Tiny ImageNet, the best dimension finds each class with an average precision of "
-        f"{both('neighbours')}. NCL with two views of one picture gets {both('NCL with two views')}, and a sparse "
-        f"autoencoder {both('autoencoder')}. Plain k-means gets {both('k-means')}."
+        f"{both('neighbours')}. NCL with two views of one picture gets {both('NCL with two views')}, "
+        f"and a sparse autoencoder {both('autoencoder')}. Plain k-means gets {both('k-means')}."
     )
 
 
