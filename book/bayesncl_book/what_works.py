@@ -131,9 +131,10 @@ def in_brief() -> str:
         return f"{first[arm]:.0f}% and {second[arm]:.0f}%"
 
     return (
-        f"On CIFAR-100 and Tiny ImageNet, the best dimension finds each class with an average precision of "
+        f"On CIFAR-100 and Tiny ImageNet, its best dimension finds a class with an average precision of "
         f"{both('neighbours')}. NCL with two views of one picture gets {both('NCL with two views')}, "
-        f"and a sparse autoencoder {both('autoencoder')}. Plain k-means gets {both('k-means')}."
+        f"and a sparse autoencoder {both('autoencoder')}. "
+        f"Plain k-means (`--method kmeans`) does as well as neighbours, with {both('k-means')}."
     )
 
 

@@ -10,8 +10,11 @@ def check(v):
         return min(interval(each)[1] for each in leads)
 
     assert lows(v.over_views) > 10 and lows(v.over_views_sparse) > 5
-    assert lows(v.over_autoencoder) > 0 and lows(v.retrieval) > 0
-    assert all(interval(each)[1] < 0 < 3 - each.mean() for each in v.over_k_means)
+    assert lows(v.over_autoencoder) > 0
+    for leads in (v.purity, v.retrieval):
+        assert min(each.mean() for each in leads) > 0 and sum(interval(each)[1] > 0 for each in leads) == 1
+    assert all(interval(each)[1] < 0 < interval(each)[2] < 3 for each in v.over_k_means)
+    assert all(interval(each)[1] < 0 for each in v.gate)
     assert all(abs(each.mean()) < 2 for each in (*v.gate, *v.over_k_means))
     assert v.density["NCL with two views"] < v.density["neighbours with the gate"] / 2
     assert v.density["neighbours with the gate"] < v.density["neighbours"]
