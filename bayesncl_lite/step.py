@@ -79,10 +79,15 @@ class Learner:
             h = self.backbone(views)
         return self.model.head(h)  # h is [2N, D]
 
+    def with_all_negatives(self, encoding: Encoding) -> Encoding:
+        """One process has them all already."""
+        return encoding
+
     def loss(self, views: Tensor, observer: Observer | None = None) -> tuple[Tensor, Statistics]:
         encoding = self.encode(views)
         if observer:
             observer.watch(encoding)
+        encoding = self.with_all_negatives(encoding)
         loss = self.model.head.loss(encoding)
         statistics = {
             "loss": loss.detach(),

@@ -43,9 +43,14 @@ class Accelerated(Learner):
 
     def encode(self, views: Tensor) -> Encoding:
         with hardware.autocast(self.device, self.dtype):
-            if self.replica is None:
-                return Learner.encode(self, views)
-            return _of_all_processes(self.replica(views))
+            return Learner.encode(self, views) if self.replica is None else self.replica(views)
+
+    def with_all_negatives(self, encoding: Encoding) -> Encoding:
+        """Every process's first views and then their second ones."""
+        if self.replica is None:
+            return encoding
+        stages = (torch.cat(list(map(distributed.gather, getattr(encoding, x).chunk(2)))) for x in STAGES)
+        return Encoding(*stages)._replace(losses=encoding.losses)  # type: ignore[arg-type]
 
     def loss(self, views: Tensor, observer: Observer | None = None) -> tuple[Tensor, Statistics]:
         # An observer asks for the gradients of stages that the compiler fuses away.
@@ -69,12 +74,6 @@ class _Encoding(nn.Module):
 
     def forward(self, views: Tensor) -> Encoding:
         return self.encode(views)
-
-
-def _of_all_processes(encoding: Encoding) -> Encoding:
-    """Every process's first views and then their second ones, so that all serve as negatives."""
-    views = {stage: getattr(encoding, stage).chunk(2) for stage in STAGES}
-    return encoding._replace(**{k: torch.cat(list(map(distributed.gather, x))) for k, x in views.items()})  # type: ignore[arg-type]
 
 
 class Replayed:

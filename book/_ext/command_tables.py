@@ -77,14 +77,18 @@ class Settings(Table):
 
 class Presets(Table):
     def run(self) -> list[nodes.Node]:
+        names = [name for name in PRESETS if name != "photos"]
         values = {
-            s.name: [getattr(Config.preset(name), s.name) for name in PRESETS]
+            s.name: [getattr(Config.preset(name), s.name) for name in names]
             for s in SETTINGS
         }
         rows = [
             (f"`{name}`", *row) for name, row in values.items() if len(set(row)) > 1
         ]
-        return self.table(("setting", *PRESETS), rows)
+        photos = [(f"`{name}`", value) for name, value in PRESETS["photos"].items()]
+        return self.table(("setting", *names), rows) + self.table(
+            ("setting", "photos"), photos
+        )
 
 
 class Studies(Table):

@@ -41,7 +41,9 @@ def test_each_has_learned(data):
     views = Pairs(load_data(config).test.images, config, torch.device("cpu")).views(torch.arange(128))
     for run in runs:
         with torch.no_grad():
-            trained, untrained = (m.eval().contrastive(m(views)) for m in (run.model, Encoder.of(run.config)))
+            trained, untrained = (
+                m.eval().head.contrastive(m(views)) for m in (run.model, Encoder.of(run.config))
+            )
         assert trained < untrained - 1.5, run.folder.name
 
 

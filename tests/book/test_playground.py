@@ -271,16 +271,18 @@ def test_finished_runs_outlast_stopped_ones_a_reload_back_and_a_clear_that_is_un
         page.fill("[name=seed]", str(seed))
         page.press("[name=seed]", "Tab")
         train_to_the_end(page)
-    finished = rows.all_inner_texts()
+    finished = rows.all_text_contents()
     colours = page.locator("tbody i").evaluate_all("all => all.map(mark => mark.style.background)")
     assert len(finished) == len(set(colours)) == 8
     train_to_the_end(page)  # the same run again
-    assert rows.all_inner_texts() == finished
+    assert rows.all_text_contents() == finished
 
     page.click("[name=reset]")
     for _ in range(3):
         page.evaluate(TRAIN_AND_RESET)
-    assert rows.all_inner_texts()[:-2] == finished and "stopped" in rows.nth(-2).inner_text()
+    expect(rows).to_have_count(10)
+    expect(rows.nth(-2)).to_contain_text("stopped")
+    assert rows.all_text_contents()[:-2] == finished
 
     page.reload()
     expect(rows).to_have_count(9)
@@ -291,9 +293,9 @@ def test_finished_runs_outlast_stopped_ones_a_reload_back_and_a_clear_that_is_un
     page.get_by_text("Undo clear").click()
     page.reload()
     expect(rows).to_have_count(9)
-    assert rows.all_inner_texts()[:-1] == finished
+    assert rows.all_text_contents()[:-1] == finished
     page.click("[name=step-3]")
-    assert rows.first.inner_text() != finished[0]  # a kept run has its shuffled scores too
+    assert rows.first.text_content() != finished[0]  # a kept run has its shuffled scores too
     page.click("[name=clear]")
     page.reload()
     expect(rows).to_have_count(1)

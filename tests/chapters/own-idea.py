@@ -1,5 +1,10 @@
+import numpy as np
+
+
 def check(v):
-    assert len(v.losses) == v.epochs and v.losses[-1] < v.losses[0] - 1
+    quarters = np.reshape(v.losses, (4, -1)).mean(axis=1)
+    assert len(v.losses) == v.epochs and (np.diff(quarters) < 0).all()
+    assert quarters[-1] < np.log(2 * 128 - 1) - 2  # far below InfoNCE's chance level
     assert v.runs == 9 and len(set(v.knn)) == 1
     assert abs(v.own_audited - v.own_compared) < 1e-6  # the run that was watched is the one that is compared
     assert max(v.thinned) < 1.01 * min(v.thinned) < 0.6 * min(v.density.values())

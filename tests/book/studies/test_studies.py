@@ -29,6 +29,7 @@ from bayesncl_book.studies import (
     trail,
 )
 from bayesncl_lite.cli import main
+from bayesncl_lite.config import BUILT_IN
 from bayesncl_lite.data import scenes
 from bayesncl_lite.scoring.paired import above, interval
 
@@ -127,7 +128,7 @@ def test_imagenet100_runs_on_a_small_folder(study, tmp_path, refused):
         folder = tmp_path / "images" / ("train" if index < 8 else "val") / f"n0{index % 2}"
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).resize((90, 80)).save(folder / f"{index}.JPEG")
-    small = ["--image-size", 72, "--epochs", 1, "--probe-epochs", 1, "--no-compile"]
+    small = ["--image-size", 72, "--hidden", 256, "--epochs", 1, "--probe-epochs", 1, "--no-compile"]
     rows = study("imagenet100", "--preset", "paper-imagenet100", "--data", tmp_path / "images", *small)
     assert rows.backbone.value_counts().to_dict() == {"resnet18": 5, "resnet50": 3}
     assert set(rows.data) == {"images"} and np.isfinite(rows.final_loss).all()
@@ -147,7 +148,10 @@ def test_a_recorded_row_names_todays_run_and_has_todays_columns(study):
 )
 def test_records_are_of_the_declared_grid(name):
     rows = records.read_file(records.SHIPPED / f"{name}.csv")
-    for preset in {grids.STUDIES[name].preset, "heads"} & set(rows.scale) if "imagenet" not in name else ():
+    if grids.STUDIES[name].datasets[0] not in BUILT_IN:  # its plan needs a folder of images
+        assert set(rows.arm) == set(grids.STUDIES[name].arms)
+        return
+    for preset in {grids.STUDIES[name].preset, "heads"} & set(rows.scale):
         declared = [key for job in runner.plan(name, preset) for key in job.keys]
         assert all(key in declared for key in rows[rows.scale == preset][records.KEY].to_dict("records"))
 

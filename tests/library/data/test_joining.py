@@ -151,8 +151,9 @@ def test_each_split_may_have_its_own_table(tmp_path, tiny_flags, refused, name):
 
 
 def top_classes(page, truth):
-    """The classes among each dimension's pictures."""
-    rows = [{truth[name] for name in re.findall(r"\d+\.png", row)} for row in page.read_text().split("<tr")]
+    """The classes among each dimension's pictures, on its card or in its row."""
+    parts = re.split("<tr|<section", page.read_text())
+    rows = {frozenset(truth[name] for name in re.findall(r"\d+\.png", part)) for part in parts}
     return sorted(sorted(row) for row in rows if row)
 
 
