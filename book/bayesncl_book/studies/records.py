@@ -9,6 +9,7 @@ from typing import Any
 import filelock
 import pandas as pd
 
+from bayesncl_lite.data import disk_arrays
 from bayesncl_lite.system import UserError
 from bayesncl_lite.system.files import write_atomically
 from bayesncl_lite.system.formats import inert, read_own_csv
@@ -56,10 +57,17 @@ def read_file(path: Path, **options: Any) -> pd.DataFrame:
 
 def read(study: str, scale: str | None = None) -> pd.DataFrame:
     """The book's rows for a study together with the reader's own; with `scale`, only those at that preset."""
-    files = [read_file(folder / f"{study}.csv") for folder in dict.fromkeys((SHIPPED, results_folder()))]
+    paths = [folder / f"{study}.csv" for folder in dict.fromkeys((SHIPPED, results_folder()))]
+    files = [_parsed(path, disk_arrays.contents(path) if path.exists() else "") for path in paths]
     rows = pd.concat([rows for rows in files if len(rows)] or files[:1], ignore_index=True)
     rows = rows.drop_duplicates(KEY[:-1], keep="last")
     return rows if scale is None else rows[rows.scale == scale]
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(path: Path, contents: str) -> pd.DataFrame:
+    """A page of verdicts asks for the same file a hundred times."""
+    return read_file(path)
 
 
 def append(path: Path, row: dict[str, Any]) -> None:

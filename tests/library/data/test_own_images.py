@@ -261,12 +261,13 @@ def test_large_selections_go_to_disk_and_are_the_same(tmp_path, monkeypatch):
 
 
 MEMORY_SCRIPT = """
-import resource, sys, torch, bayesncl_lite as bl
+import PIL.Image, sys, torch, bayesncl_lite as bl
 from bayesncl_lite.data import pairs
 from bayesncl_lite.data import load_data, disk_arrays
 disk_arrays.IN_MEMORY_BYTES = pairs.RESIDENT_BYTES = 2**20
 def own():
     return 1024 * next(int(line.split()[1]) for line in open("/proc/self/status") if "RssAnon" in line)
+PIL.Image.init()  # loading its plugins is no cost of the images
 before = own()
 config = bl.Config(data=sys.argv[1], image_size=224, holdout=100, train_size=500, compile=False)
 data = load_data(config)
