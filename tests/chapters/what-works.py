@@ -30,3 +30,4 @@ def check(v):
     assert v.few["held.detection", 1200][short] < best_k_means(v.few["held.detection", 1200])
     for column in (("detection", 1200), ("detection", 240), ("held.detection", 240)):
         assert v.few[column][short] > best_k_means(v.few[column])
+    assert v.few["held.detection", 240]["neighbours"] > v.few["held.detection", 240][short]
