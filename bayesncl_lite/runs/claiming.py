@@ -41,7 +41,7 @@ from .folder import (
 Manifest = dict[str, Any]
 # The modules that decide how a run comes out. Scoring is not among them.
 TRAINING_CODE = (
-    *("losses", "gates", "head", "model", "step", "optim", "data.views", "data.pairs"),
+    *("losses", "gates", "head", "model", "step", "optim", "data.views", "data.pairs", "data.neighbours"),
     *("parts.registry", "parts.backbones", "parts.pretrained", "parts.heads", "parts.objectives"),
     *("runs.accelerated", "runs.encoding", "runs.training"),
 )

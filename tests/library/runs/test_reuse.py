@@ -205,3 +205,8 @@ def test_seeding_the_cpu_leaves_every_gpu_alone(tiny_run, monkeypatch):
     assert seeded == []
     torch.manual_seed(number)
     assert number in seeded  # so the stand-ins would have seen it
+
+
+def test_another_search_for_neighbours_is_another_code(monkeypatch):
+    monkeypatch.setattr("bayesncl_lite.data.neighbours.nearest", lambda *_: None)
+    assert training_code().endswith("-patched")
