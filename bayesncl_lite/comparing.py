@@ -8,16 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from .config import Config
+from .config import OWN_ENCODER, Config
 from .data import disk_arrays
 from .display.comparison import Comparison
 from .parts import registry
-from .runs.claiming import training_code
+from .runs.claiming import is_known, training_code
 from .runs.rows import check_labelled, floor_of, row_of
 from .runs.settings import configured, resolved
 from .runs.training import train
 from .scoring.controls import check_density
-from .system import UserError, hardware, messages, source
+from .system import UserError, hardware, messages
 from .system.files import write_atomically, writing_to
 from .system.locations import data_folder
 
@@ -98,7 +98,7 @@ class _Renewal:
         key = disk_arrays.digest([(name, config.identity()) for name, config in jobs], str(place), code)
         self.path, self.fresh, self.done = data_folder() / "comparisons" / f"{key}.fresh", fresh, 0
         # As in `train`: code that may have been edited since the stop starts again.
-        known = not (code.endswith(source.PATCHED) or any(registry.own(config) for _, config in jobs))
+        known = all(is_known({"code": code, "parts": registry.own(config)}) for _, config in jobs)
         if fresh and known:
             with contextlib.suppress(FileNotFoundError):
                 self.done = int(self.path.read_text())
@@ -144,7 +144,7 @@ def _unused(config: Config) -> dict[str, str]:
         (config.stored, "its views are stored", ("cached_views", *_OF_VIEWS)),
         (config.frozen and config.cached_views == 1, "it takes no views", _OF_VIEWS),
         (config.frozen, "its backbone is frozen", ("stop_gradient", "norm_per_view")),
-        (config.frozen_from != "cl", "it trains no encoder first", ("encoder_seed",)),
+        (config.frozen_from != OWN_ENCODER, "it trains no encoder first", ("encoder_seed",)),
         (config.data != "scenes", "its data are not scenes", ("sky_prevalence",)),
     ]
     return {setting: reason for holds, reason, settings in cases if holds for setting in settings}

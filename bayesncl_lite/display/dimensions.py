@@ -10,6 +10,7 @@ from torch import Tensor
 from ..auditing.audits import Audit
 from ..losses import unit
 from ..metrics import ACTIVE
+from ..scoring.subject import support
 
 TOP_IMAGES = 8
 NAMED_CLASSES = 3
@@ -22,7 +23,7 @@ def rows_of(features: Tensor, audited: Audit | None) -> list[Row]:
     """A row for each dimension of [N, K], best first. A near copy follows the row that it is a copy of."""
     g = unit(features)
     top = features.float().topk(min(TOP_IMAGES, len(g)), dim=0).indices  # [images, K]
-    shown, prevalence = g.gather(0, top) > ACTIVE, (g.abs() > ACTIVE).sum(dim=0) / len(g)
+    shown, prevalence = g.gather(0, top) > ACTIVE, support(features) / len(g)
     rows: list[Row] = [
         {"dimension": k, "top": top[:, k][shown[:, k]].tolist(), "prevalence": 100 * prevalence[k].item()}
         for k in range(g.shape[1])

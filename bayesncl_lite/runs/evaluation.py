@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..config import BUILT_IN, Config
+from ..config import BUILT_IN, OWN_ENCODER, Config
 from ..data import Dataset, ReadingRules, load_data, views
 from ..head import GatedHead, Head
 from ..model import Encoder
@@ -109,7 +109,9 @@ def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRule
     config = model.config if isinstance(model, Encoder) else Config.preset("lite")
     # How the run's own data was cut up says nothing about other data.
     whole = {"classes": "", "labels": "", "class_names": "", "holdout": 0} if "data" in settings else {}
-    config = configured(config.replace(frozen_from=config.frozen_from and "cl"), whole | settings, reading)
+    config = configured(
+        config.replace(frozen_from=config.frozen_from and OWN_ENCODER), whole | settings, reading
+    )
     found = resolved(config.replace(backbone="small"))
     if found.stored != config.stored:
         raise UserError(f"the model takes {'images' if found.stored else 'stored views'}; the data has none")
@@ -150,12 +152,8 @@ def _scores(
 def _tasks(model: Encoder, data: Dataset, h: Tensor, g: Tensor) -> dict[str, Task]:
     """What the probes are to learn from the labelled training images. h and g are of the test images."""
     assert data.train.labels is not None and data.test.labels is not None
-    config, place, train, test = (
-        model.config,
-        model.device,
-        data.train.where(data.train.labels >= 0),
-        data.test,
-    )
+    config, place, test = model.config, model.device, data.test
+    train = data.train.where(data.train.labels >= 0)
     if not len(train):
         return {}
     train_h, epochs = split_features(model, train), config.probe_epochs

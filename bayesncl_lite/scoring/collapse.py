@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..metrics import ACTIVE, unit_rows
+from ..metrics import unit_rows
+from .subject import support
 
 MOST_BLANK = 1 / 3  # of the images
 ALIKE = 0.999  # a mean cosine
@@ -18,7 +19,7 @@ def blank_share(g: Tensor) -> float:
 
 def features_collapsed(g: Tensor) -> bool:
     """Whether hardly a dimension of [N, K] is ever active, many images have none, or all look the same."""
-    live = int(torch.stack([(rows.abs() > ACTIVE).any(dim=0) for rows in unit_rows(g)]).any(dim=0).sum())
+    live = int(support(g).count_nonzero())
     if live <= max(2, min(g.shape[1], 256) // 20) and live < g.shape[1]:
         return True
     blank = blank_share(g)

@@ -111,19 +111,20 @@ def page(browser):
     return browser.new_page(viewport=PHONE)
 
 
+def put_on(page, html, theme):
+    text, paper = THEMES[theme]
+    style = f"margin:0 24px;--pst-color-text-base:{text};--pst-color-background:{paper}"
+    page.set_content(f'<!doctype html><body style="{style}">{html}')
+    page.wait_for_selector("output:not(:empty)")
+    return page
+
+
 @pytest.fixture
 def show(page, html):
     """Open an explorer on a phone, with the book's margins and colours."""
     errors = []
     page.on("pageerror", lambda error: errors.append(error))
-
-    def open_(name, theme="light"):
-        text, paper = THEMES[theme]
-        style = f"margin:0 24px;--pst-color-text-base:{text};--pst-color-background:{paper}"
-        page.set_content(f'<!doctype html><body style="{style}">{html(name)}')
-        page.wait_for_selector("output:not(:empty)")
-
-    yield open_
+    yield lambda name, theme="light": put_on(page, html(name), theme)
     page.set_viewport_size(PHONE)
     assert errors == []
 

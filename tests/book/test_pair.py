@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from playwright.sync_api import expect
-from test_explorers import FAULTS, SMALL_PHONE, THEMES
+from test_explorers import FAULTS, SMALL_PHONE, THEMES, put_on
 
 import bayesncl_lite as bl
 from bayesncl_book import gallery as galleries
@@ -50,15 +50,7 @@ def show(browser, html):
     errors = []
     with browser.new_page(viewport=SMALL_PHONE) as page:
         page.on("pageerror", lambda error: errors.append(error))
-
-        def open_(name, theme="light"):
-            text, paper = THEMES[theme]
-            style = f"margin:0 24px;--pst-color-text-base:{text};--pst-color-background:{paper}"
-            page.set_content(f'<!doctype html><body style="{style}">{html(name)}')
-            page.wait_for_selector("output:not(:empty)")
-            return page
-
-        yield open_
+        yield lambda name, theme="light": put_on(page, html(name), theme)
     assert errors == []
 
 
