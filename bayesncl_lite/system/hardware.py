@@ -161,6 +161,8 @@ def can_compile(device_type: str) -> bool:
     """Try a tiny function: a missing C++ compiler or Triton shows only when something is compiled."""
     if device_type not in ("cpu", "cuda"):
         return False
+    # Torch would reuse kernels that it wrote for another vector width, and they overrun their buffers.
+    torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
     try:
         torch.compile(lambda x: x.sin() + 1)(torch.ones(8, device=device_type))
     except Exception as error:  # the backends raise many kinds
