@@ -16,6 +16,9 @@ addEventListener("DOMContentLoaded", () => {
 
   function markWhatScrolls() {
     const boxes = [...article.querySelectorAll(".math, .text_html, .pst-scrollable-table-container, figure")];
+    const scrolled = boxes.map((box) => box.scrollLeft);
+    // Measured unmarked: the mark wraps row names, so a table could fit with it and not without, for ever.
+    for (const box of boxes) box.classList.remove("scrolls");
     const wide = boxes.map((box) => {
       if (!box.matches("span")) return box.scrollWidth > box.clientWidth + 1;
       const room = box.closest("p, li, td, th, div").clientWidth;
@@ -31,6 +34,7 @@ addEventListener("DOMContentLoaded", () => {
         first.classList.toggle("row-name", first.colSpan === 1);
       }
     }
+    boxes.forEach((box, i) => { if (scrolled[i]) box.scrollLeft = scrolled[i]; });
   }
   // The article changes size when formulas are typeset, a solution opens or the screen turns.
   new ResizeObserver(() => requestAnimationFrame(markWhatScrolls)).observe(article);

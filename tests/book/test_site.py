@@ -40,6 +40,14 @@ EXPLORERS = {
     "prediction": ["tracking"],
 }
 
+SCROLLING_BY_FRAME = """async () => {
+  const counts = [];
+  for (const _ of 'abcd') {
+    await new Promise(requestAnimationFrame);
+    counts.push(document.querySelectorAll('.scrolls').length);
+  }
+  return counts;
+}"""
 # Formulas and verdicts that pass the edge of a box. A formula may, if the box scrolls to it and says so.
 CUT_OFF = """() => [...document.querySelectorAll("article :is(mjx-math, td)")].filter(item => {
     if (item.matches("td") && !/^(not )?(reproduced|inconclusive|run)$/.test(item.textContent)) return false;
@@ -162,6 +170,7 @@ def use_on_a_phone(page, source):
         image.click()
         assert image.evaluate("image => image.width === image.naturalWidth")
     page.evaluate("async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame) }")
+    assert len(set(page.evaluate(SCROLLING_BY_FRAME))) == 1  # or a table flickers
     assert page.evaluate(CUT_OFF) == []
     assert page.locator("#pst-back-to-top").count() == 0  # it would float over an explorer
     edges = "all => all.map(name => getComputedStyle(name, '::after').borderLeftWidth)"
