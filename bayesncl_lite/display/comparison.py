@@ -3,6 +3,7 @@
 import html
 import io
 import re
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +71,7 @@ class Comparison:
             plotted = [score for score in PLOTTED if score in self.rows]
             for axis, score in zip(figure.subplots(1, len(plotted), sharey=True), plotted, strict=True):
                 seeds_by_arm(axis, self.rows, score)
+                axis.set_xlabel(textwrap.fill(axis.get_xlabel(), 15))  # long names leave narrow panels
             labels = ["a run", "mean", "with shuffled labels"]
             if _collapsed(self.rows).any():
                 labels.append("collapsed")
