@@ -176,10 +176,8 @@ def audit_classes(
             ),
         }
     ).rename_axis("dimension")
-    scores, present = (
-        scores_from(g=features, classes=labelled, audit=True),
-        names[: len(controls.counts)].tolist(),
-    )
+    scores = scores_from(g=features, classes=labelled, audit=True)
+    present = names[: len(controls.counts)].tolist()
     best = labelled.detection.precision.nan_to_num(0).argmax(dim=1)  # [classes]
     by_class = pd.DataFrame({"dimension": best, "detection": labelled.detection.by_class}, index=present)
     return Audit(

@@ -12,11 +12,8 @@ from ..config import GROUPS, Config
 
 def print_json(values: Mapping[str, object]) -> None:
     """One flat object. JSON has no NaN, so a score that is undefined is null."""
-    print(
-        json.dumps(
-            {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in values.items()}
-        )
-    )
+    defined = {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in values.items()}
+    print(json.dumps(defined))
 
 
 def add_run(parser: argparse.ArgumentParser, movable: bool = True) -> None:

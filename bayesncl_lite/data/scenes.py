@@ -156,10 +156,8 @@ def _paint(objects: Tensor, backgrounds: Tensor, generator: torch.Generator) -> 
     angle, zoom, mirror = uniform(-0.55, 0.55), 1 / uniform(0.55, 0.92), uniform(-1, 1).sign()
     cos, sin = angle.cos() * zoom, angle.sin() * zoom
     shift = uniform(-1, 1, 2) * (zoom[:, None] - 1)  # keeps the object in the frame
-    placement = torch.stack([cos * mirror, -sin * mirror, shift[:, 0], sin, cos, shift[:, 1]], 1).view(
-        n, 2, 3
-    )
-    grid = F.affine_grid(placement, [n, 3, SIDE, SIDE], align_corners=False)
+    placement = torch.stack([cos * mirror, -sin * mirror, shift[:, 0], sin, cos, shift[:, 1]], 1)
+    grid = F.affine_grid(placement.view(n, 2, 3), [n, 3, SIDE, SIDE], align_corners=False)
     parts = F.grid_sample(_masks()[objects], grid, align_corners=False)  # [N, part, H, W]
 
     body = _BODY_PAINTS[torch.randint(len(_BODY_PAINTS), (n, 1), generator=generator)]

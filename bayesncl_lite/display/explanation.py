@@ -155,14 +155,12 @@ def evidence(model: Encoder, images: Tensor) -> Tensor:
     A rise counts as zero.
     """
     cell = torch.arange(images.shape[1]) * GRID // images.shape[1]
-    covers = (cell[:, None] * GRID + cell) == torch.arange(-1, GRID**2)[
-        :, None, None
-    ]  # the first covers nothing
+    covered = torch.arange(-1, GRID**2)  # the first covers nothing
+    covers = cell[:, None] * GRID + cell == covered[:, None, None]  # [1 + cells, H, H]
     maps = []
     for image in images:
-        (u,) = head_stages(
-            model, backbone_features(model, torch.where(covers[..., None], GREY, image)), ("u",)
-        )
+        h = backbone_features(model, torch.where(covers[..., None], GREY, image))
+        (u,) = head_stages(model, h, ("u",))
         maps.append((u[0] - u[1:]).relu().T.unflatten(1, (GRID, GRID)))
     return torch.stack(maps)
 

@@ -174,9 +174,8 @@ def _add_images(
 
 
 def _add_heatmaps(rows: list[Row], images: Tensor, model: Encoder) -> None:
-    chosen = [row for row in rows if row["top"]][
-        : PRETRAINED_HEATMAPS if model.config.pretrained else HEATMAPS
-    ]
+    count = PRETRAINED_HEATMAPS if model.config.pretrained else HEATMAPS
+    chosen = [row for row in rows if row["top"]][:count]
     with progress_bar(len(chosen), "heatmaps", unit="heatmap") as bar:
         for row in chosen:
             image = images[row["top"][0]][None]

@@ -100,10 +100,8 @@ class AutoencoderHead(FittedHead):
 
         # overcomplete 0.3 calls this as it is imported, and matplotlib 3.11 has removed it.
         vars(matplotlib.cm).setdefault("get_cmap", matplotlib.colormaps.get_cmap)
-        library, config = (
-            optional_library("overcomplete.sae", "method autoencoder", "overcomplete"),
-            self.config,
-        )
+        library = optional_library("overcomplete.sae", "method autoencoder", "overcomplete")
+        config = self.config
         model = library.TopKSAE(self.width, config.dimensions, top_k=min(config.active, config.dimensions))
         optimizer = torch.optim.Adam(model.parameters(), lr=config.autoencoder_rate)
         (encoder,) = (layer for layer in model.encoder.modules() if isinstance(layer, nn.Linear))

@@ -89,10 +89,8 @@ class _Pooled(nn.Module):
 
 
 def from_timm(config: Config) -> tuple[nn.Module, int]:
-    timm, name = (
-        optional_library("timm", f"backbone {config.backbone}", "timm"),
-        config.backbone.partition(":")[2],
-    )
+    timm = optional_library("timm", f"backbone {config.backbone}", "timm")
+    name = config.backbone.removeprefix("timm:")
     # Only a registered architecture can be built again without the network.
     known = timm.list_pretrained()
     if name not in known and name not in {full.split(".")[0] for full in known}:
@@ -108,10 +106,8 @@ def from_timm(config: Config) -> tuple[nn.Module, int]:
 
 def from_transformers(config: Config) -> tuple[nn.Module, int]:
     """No code from the hub is run, and no pickle is read."""
-    library, name = (
-        optional_library("transformers", f"backbone {config.backbone}", "transformers"),
-        config.backbone.partition(":")[2],
-    )
+    library = optional_library("transformers", f"backbone {config.backbone}", "transformers")
+    name = config.backbone.removeprefix("hf:")
     with _loading(config) as fetch:
         described = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
         if hasattr(described, "mask_ratio"):

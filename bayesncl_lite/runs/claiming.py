@@ -88,9 +88,8 @@ def default_folder(root: Path, config: Config, data: Dataset, manifest: Manifest
     folder = root / (stem + disk_arrays.digest(config.identity(), making, data.scoring_fingerprint())[:8])
     for stopped in () if folder.exists() else unfinished(root):
         with contextlib.suppress(UserError):
-            if stopped.name.startswith(f"{data.name}-") and not _differences(
-                config, Run(stopped), only_stored=True
-            ):
+            same_data = stopped.name.startswith(f"{data.name}-")
+            if same_data and not _differences(config, Run(stopped), only_stored=True):
                 warnings.warn(
                     f"{stopped} is an unfinished run of these settings, but of other code, data or "
                     "precision; this one starts anew, and naming that folder as out goes on with it",

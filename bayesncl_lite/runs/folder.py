@@ -181,9 +181,7 @@ class Run:
     def seen_by_backbone(self) -> list[str]:
         """The hashes of the images that the run named by `frozen_from` was trained on."""
         seen = self._images().get(SEEN_BY_BACKBONE)
-        if (
-            seen is None and self.memory and self.config.frozen_from
-        ):  # a run that does not say: ask its source
+        if seen is None and self.memory and self.config.frozen_from:  # it does not say, so ask its source
             with contextlib.suppress(UserError, OSError):
                 source = Run(self.config.frozen_from)
                 if source.weights_digest() == self.manifest.get("frozen_weights"):

@@ -139,10 +139,8 @@ def _fit(
 
     if saved_epoch == config.epochs:
         return save()
-    pairs, snapshots = (
-        training_pairs(model, data.train, show),
-        snapshot_epochs(config.epochs, config.snapshots),
-    )
+    pairs = training_pairs(model, data.train, show)
+    snapshots = snapshot_epochs(config.epochs, config.snapshots)
     task = f"{method_name(config)} on {data.name}"
     with (
         progress_bar(learner.total_steps, task, saved_epoch * pairs.steps, show) as bar,
