@@ -23,9 +23,10 @@ MATCHING_OBJECTIVES = tuple(
     for estimator in ("kernel", "knn", "logdet")
     for mutual_information in ("", "-mi")
 )
+FROM_SCRATCH = ("small", "small-uncentred", "resnet18-narrow", "resnet18", "resnet50")
 # The values of each setting that names code. `parts` has the code, and `register` adds to these.
 PARTS = {
-    "backbone": ["small", "small-uncentred", "resnet18", "resnet50", "timm:NAME", "hf:NAME", "stored:D"],
+    "backbone": [*FROM_SCRATCH, "timm:NAME", "hf:NAME", "stored:D"],
     "head": ["gated"],
     "gate": ["ste", "gumbel", "soft"],
     "objective": ["infonce", *MATCHING_OBJECTIVES],

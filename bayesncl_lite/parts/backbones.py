@@ -80,3 +80,17 @@ def small_uncentred(config: Config) -> tuple[nn.Module, int]:
     """Without the last norm, so that its features are non-negative, as a ResNet's are."""
     network, width = small(config)
     return network[:-1], width  # type: ignore[index]
+
+
+def narrow_resnet(config: Config) -> tuple[nn.Module, int]:
+    """ResNet-18's eight blocks at half their width, on the first layer of `small`. A CPU can train it."""
+    from torchvision.models.resnet import BasicBlock, conv1x1  # slow to import
+
+    stem = small(config)[0][:5]  # type: ignore[index]
+    blocks = [BasicBlock(32, 32), BasicBlock(32, 32)]  # [N, 32, 8, 8]
+    for width in (64, 128, 256):  # each halves the side
+        shortcut = nn.Sequential(conv1x1(width // 2, width, stride=2), nn.BatchNorm2d(width))
+        blocks += [BasicBlock(width // 2, width, 2, shortcut), BasicBlock(width, width)]
+    for layer in (x for block in blocks for x in block.modules() if isinstance(x, nn.Conv2d)):
+        nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")  # as torchvision does
+    return nn.Sequential(*stem, *blocks, AveragePositions()), 256

@@ -20,6 +20,7 @@ from . import backbones, heads, objectives, pretrained
 BACKBONES: dict[str, Callable[[Config], tuple[nn.Module, int]]] = {
     "small": lambda config: backbones.small(config),
     "small-uncentred": lambda config: backbones.small_uncentred(config),
+    "resnet18-narrow": lambda config: backbones.narrow_resnet(config),
     **dict.fromkeys(("resnet18", "resnet50"), lambda config: backbones.resnet(config)),
     "timm:NAME": lambda config: pretrained.from_timm(config),
     "hf:NAME": lambda config: pretrained.from_transformers(config),

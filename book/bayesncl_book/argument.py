@@ -53,6 +53,7 @@ OURS = {
     "K": Setting("as J, centred", "pretrained", "lite", suffix=" standardised"),
     "L": Setting("DINOv2, centred, 10,000 steps", "dinov2"),
     "M": Setting("the paper's recipe, run by us", "resnet18", "paper-cifar"),
+    "N": Setting("as I, on a narrow ResNet-18", "depth", "paper-cifar"),
 }
 
 

@@ -63,7 +63,8 @@ def in_five_sentences() -> str:
    [its own {models.models:.0f} models](gain.ipynb#The-paper's-own-tables), SC follows the implied share of
    faint features, with a correlation of {models.correlation:.2f}.
 
-Of the runs that come closest to the paper's, {argument.progress("I")}, and {argument.progress("M")}.
+Of the runs that come closest to the paper's, {argument.progress("I")}, {argument.progress("M")}, and
+{argument.progress("N")}.
 """
 
 

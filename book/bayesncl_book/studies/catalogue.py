@@ -385,6 +385,9 @@ OUR_QUESTIONS = {
         for text, terms in list(START.items())[1:]
     ],
     "lasting": [Claim("ours", text, "lasting", "cifar100", terms) for text, terms in LASTING.items()],
+    "depth": [
+        Claim("ours", f"narrow ResNet: {text}", "depth", "cifar100", terms) for text, terms in LASTING.items()
+    ],
     "mechanism": _at_heads("mechanism", MECHANISM),
     "tiny_imagenet": [
         Claim("ours", text, "tiny_imagenet", "tiny-imagenet", terms) for text, terms in ON_PHOTOGRAPHS.items()

@@ -168,6 +168,8 @@ ALTERNATIVES: Arms = {
 }
 # The paper's 39,000 steps, and its warm-up, on the book's half of the training images.
 PAPER_STEPS = {"train_size": 25_000, "epochs": 402, "warmup_epochs": 20.0, "snapshot_size": 10_000}
+ON_A_CPU = PAPER_STEPS | {"hidden": 512, "probe_epochs": 20, "probe_views": False, "precision": "auto"}
+CLOSELY_WATCHED = ON_A_CPU | {"snapshots": 40, "spike_limit": 0.0}
 STUDIES |= {
     "causes": _on_heads(
         "What makes the gain in SC?",
@@ -212,8 +214,7 @@ STUDIES |= {
         preset="paper-cifar",
         at_lite={},
         measure=sparsity.whole_story_with_dynamics,
-        changes=PAPER_STEPS
-        | {"backbone": "small", "hidden": 512, "probe_epochs": 20, "probe_views": False, "precision": "auto"},
+        changes=ON_A_CPU | {"backbone": "small"},
     ),
     "resnet18": Study(
         "Does the paper's own recipe give the paper's result, and does it need the gate's start?",
@@ -233,9 +234,17 @@ STUDIES |= {
         preset="paper-cifar",
         at_lite={},
         measure=sparsity.along_the_way,
-        changes=PAPER_STEPS
-        | {"backbone": "small-uncentred", "hidden": 512, "snapshots": 40, "spike_limit": 0.0}
-        | {"probe_epochs": 20, "probe_views": False, "precision": "auto"},
+        changes=CLOSELY_WATCHED | {"backbone": "small-uncentred"},
+        keeps_features=True,
+    ),
+    "depth": Study(
+        "Does a deeper network keep as many dimensions alive as the paper's?",
+        TRIO,
+        preset="paper-cifar",
+        at_lite={},
+        measure=sparsity.along_the_way,
+        changes=CLOSELY_WATCHED | {"backbone": "resnet18-narrow"},
+        seeds=lambda dataset, arm: 1,
         keeps_features=True,
     ),
     "start": _on_heads(

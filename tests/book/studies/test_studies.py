@@ -93,7 +93,7 @@ def test_a_stopped_study_goes_on_and_scales_sit_side_by_side(study, monkeypatch,
     assert (tmp_path / "background.csv").read_text().startswith(first)
 
 
-@pytest.mark.parametrize("name", ["main", "dynamics", "metric", "end_to_end"])
+@pytest.mark.parametrize("name", ["main", "dynamics", "metric", "end_to_end", "depth"])
 def test_studies_record_the_columns_that_claims_read(study, name):
     wanted = {
         column for claim in CLAIMS if claim.study == name and not claim.scale for _, _, column in claim.terms

@@ -60,3 +60,17 @@ def test_gate_off_scores_z_and_the_gated_background_probe_reads_g(tiny, tmp_path
         for s in "gzh"
     )
     assert scores["background_gated_top1"] == on_g not in (on_z, on_h) and scores["background_top1"] == on_h
+
+
+def test_the_narrow_resnet_is_as_deep_as_the_papers_and_as_uncentred():
+    narrow, papers = (
+        registry.backbone_of(bl.Config(backbone=name))[0] for name in ("resnet18-narrow", "resnet18")
+    )
+    ours, theirs = (
+        [x.out_channels for x in each.modules() if isinstance(x, torch.nn.Conv2d)]
+        for each in (narrow, papers)
+    )
+    assert [2 * width for width in ours] == theirs
+    assert round(sum(x.numel() for x in narrow.parameters()), -5) == 2_800_000  # as the protocol says
+    h = narrow(torch.rand(4, 3, 32, 32))
+    assert h.shape == (4, 256) and h.min() >= 0 < h.max()
