@@ -59,15 +59,22 @@ def mean_course(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
     return pd.concat(course(run) for _, run in rows[rows.arm == arm].iterrows()).groupby("step").mean()
 
 
+def lead(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
+    """The arm's course minus NCL's, as a mean over the seeds that have both."""
+    both = rows[rows.seed.isin(rows.seed[rows.arm == arm]) & rows.seed.isin(rows.seed[rows.arm == "NCL"])]
+    return mean_course(both, arm) - mean_course(both, "NCL")
+
+
 def courses_to_draw() -> dict[str, pd.DataFrame]:
-    """Centred and uncentred features. Row I joins them once it has both NCL and BayesNCL."""
+    """Centred and uncentred features. Rows I and N join them once they have both NCL and BayesNCL."""
     groups = {
         "frozen, centred": tables.rows_of("dynamics", scale="heads"),
         "frozen, uncentred (row H)": argument.OURS["H"].rows(),
     }
-    lasting = argument.OURS["I"].rows()
-    if PAIR.keys() <= set(lasting.arm):
-        groups["end to end, uncentred (row I)"] = lasting
+    for letter in "IN":
+        setting = argument.OURS[letter]
+        if PAIR.keys() <= set(setting.rows().arm):
+            groups[f"{setting.name} (row {letter})"] = setting.rows()
     return groups
 
 

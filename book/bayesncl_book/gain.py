@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesncl_book import argument
+from bayesncl_book import argument, cause
 from bayesncl_book.notebook import explorer
 from bayesncl_book.studies import faint, shipped
 from bayesncl_book.studies.catalogue import HELD_OUT, NAMES
@@ -40,6 +40,8 @@ def in_five_sentences() -> str:
     row, detection = argument.lines(), shipped.read().detection
     uncentred = argument.OURS["H"].rows()
     early = {arm: unpacked(runs["course.dead"])[:, 0].mean() for arm, runs in uncentred.groupby("arm")}
+    passing = cause.lead(argument.OURS["I"].rows(), "BayesNCL")
+    peak, end = passing.loc[passing.consistency.idxmax()], argument.Entry(passing.consistency.iloc[-1])
     best = effects(argument.OURS["J"].rows(), above("BayesNCL", "NCL", HELD_OUT)).mean()
     models = faint.line_through(faint.comparable_models("cifar100"))
     return f"""
@@ -54,9 +56,12 @@ def in_five_sentences() -> str:
    [its cause](cause.ipynb) is that the gate starts half closed, which starves
    features. Starting it open removes over half of the gain in rows E and F; in row D it takes
    {row["D"].gain.text()} to {row["D"].opened.text()}, and three seeds do not settle that test.
-4. The paper's ResNet is neither frozen nor centred. On uncentred features (row H) we cannot tell the gain,
-   {row["H"].gain.text()}, from zero, and the mechanism is reversed: early in training NCL has
-   {early["NCL"]:.0f} dead features and the gate {early["BayesNCL"]:.0f}. And {argument.like_the_paper(row)}.
+4. The paper's ResNet is neither frozen nor centred. On frozen, uncentred features (row H) we cannot tell the
+   gain, {row["H"].gain.text()}, from zero, and the mechanism is reversed: early in training NCL has
+   {early["NCL"]:.0f} dead features and the gate {early["BayesNCL"]:.0f}. When that backbone trains too (row
+   I, one seed), [the gain comes and goes](cause.ipynb#On-uncentred-features): with stored statistics it
+   peaks at {peak.consistency:.1f} while features are dying, {peak.consistency_shuffled:.1f} with shuffled
+   labels, and ends at {end.text()}. But {argument.like_the_paper(row)}.
 5. Only two things bear on networks of the paper's size. For it: on a
    [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds
    {best:.1f} points of held-out SC, which luck cannot raise either. Against it: in

@@ -31,6 +31,7 @@ def check(v):
     assert all(np.ptp(fates[arm].mean(axis=1)) < 10 for arm in ("NCL", "starts open"))
     check_suspects(v)
     check_uncentred(v)
+    check_end_to_end(v)
 
 
 def check_suspects(v):
@@ -62,3 +63,24 @@ def check_uncentred(v):
     ncl, gated, _ = (arrays(v.scored["H"])[arm] for arm in ARMS)
     assert all((gated[count] > ncl[count]).all() for count in ("usable", "active_ratio"))
     assert gated["active_ratio"].max() < 0.5
+
+
+def check_end_to_end(v):
+    ncl, gated, opened = (arrays(v.scored["I"])[arm] for arm in ARMS)
+    assert ncl["seed"].tolist() == gated["seed"].tolist() == opened["seed"].tolist() == [0]  # "one seed"
+    lead, open_lead = ({name: np.array(values) for name, values in each.items()} for each in v.leads)
+    peak = lead[SC].argmax()
+    assert lead[SC][-1] < 0 < lead[SC][peak] and gated[SC] < ncl[SC]  # "comes and goes"
+    assert lead["near_silent"][peak] > 20 and lead["consistency_shuffled"][peak] > 0.8 * lead[SC][peak]
+    assert lead["near_silent"][-1] < lead["near_silent"][peak] / 2 < lead["dead"][-1] - lead["dead"][peak]
+    assert all(gated[score] > ncl[score] for score in ("retrieval_p5", "linear_top1"))  # "in its favour"
+    usable = [v.stored_ends[arm]["usable"][0] for arm in ARMS]
+    assert usable[1] < 0.7 * usable[0] and usable[2] > 0.9 * usable[0]
+
+    # The predictions, in the protocol's order.
+    assert lead["step"][peak] < lead["step"][-1] / 2 and lead[SC][-1] < lead[SC][peak] / 2
+    by_rank, by_value = v.correlations
+    assert by_rank < 0.8 < by_value and np.median(v.rare) <= 1  # the one that failed
+    assert gated[SC] - ncl[SC] < 3 and gated["detection"] - ncl["detection"] < 1
+    assert gated["active_ratio"] < ncl["active_ratio"] < 0.87
+    assert open_lead[SC].max() < lead[SC][peak] / 2

@@ -84,3 +84,9 @@ def test_the_record_of_detection_is_what_a_shipped_model_gives():
     g, labels = shipped.features_of("BayesNCL")
     for name, value in class_scores(g, labels, ("detection", "detection_shuffled")).items():
         assert value == pytest.approx(shipped.read()[name]["BayesNCL"], abs=0.1)
+
+
+def test_a_lead_takes_only_the_seeds_that_have_both_arms(lasting):
+    lasting(4)
+    rows = argument.OURS["I"].rows().assign(**{"course.consistency": ["3 4", "9 5", "4 4", "50 50"]})
+    assert cause.lead(rows, "BayesNCL").consistency.to_dict() == {10: 6, 20: 1}
