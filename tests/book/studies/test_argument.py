@@ -88,5 +88,7 @@ def test_the_record_of_detection_is_what_a_shipped_model_gives():
 
 def test_a_lead_takes_only_the_seeds_that_have_both_arms(lasting):
     lasting(4)
-    rows = argument.OURS["I"].rows().assign(**{"course.consistency": ["3 4", "9 5", "4 4", "50 50"]})
+    rows = argument.OURS["I"].rows().sort_values("seed")
+    rows.loc[rows.arm == "NCL", "course.consistency"] = ["3 4", "50 50"]
+    rows.loc[rows.arm == "BayesNCL", "course.consistency"] = "9 5"
     assert cause.lead(rows, "BayesNCL").consistency.to_dict() == {10: 6, 20: 1}

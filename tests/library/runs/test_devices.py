@@ -108,10 +108,10 @@ def test_the_accelerated_step_equals_the_plain_one(tiny, tiny_run, frozen):
 @pytest.mark.parametrize("instructions", ["AVX2", "AVX512"])
 def test_compiled_kernels_are_cached_by_the_processors_instructions(monkeypatch, instructions):
     tags = []
-    monkeypatch.setattr(torch.compiler.config, "cache_key_tag", "")
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions)
     monkeypatch.setattr(torch, "compile", lambda f: tags.append(torch.compiler.config.cache_key_tag) or f)
-    assert hardware.can_compile.__wrapped__("cpu") and tags == [instructions]
+    with torch.compiler.config.patch(cache_key_tag=""):
+        assert hardware.can_compile.__wrapped__("cpu") and tags == [instructions]
 
 
 def gradients(config, views):
