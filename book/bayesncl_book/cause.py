@@ -61,7 +61,7 @@ def mean_course(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
 
 def lead(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
     """The arm's course minus NCL's, as a mean over the seeds that have both."""
-    both = rows[rows.seed.isin(rows.seed[rows.arm == arm]) & rows.seed.isin(rows.seed[rows.arm == "NCL"])]
+    both = tables.at_shared_seeds(rows, arm, "NCL")
     return mean_course(both, arm) - mean_course(both, "NCL")
 
 
@@ -73,8 +73,9 @@ def courses_to_draw() -> dict[str, pd.DataFrame]:
     }
     for letter in "IN":
         setting = argument.OURS[letter]
-        if PAIR.keys() <= set(setting.rows().arm):
-            groups[f"{setting.name} (row {letter})"] = setting.rows()
+        rows = setting.rows()
+        if PAIR.keys() <= set(rows.arm):
+            groups[f"{setting.name} (row {letter})"] = rows
     return groups
 
 

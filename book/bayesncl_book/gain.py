@@ -17,7 +17,7 @@ from bayesncl_book.studies import faint, shipped
 from bayesncl_book.studies.catalogue import HELD_OUT, NAMES
 from bayesncl_book.studies.grids import PAIR
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_book.tables import rows_of
+from bayesncl_book.tables import at_shared_seeds, rows_of
 from bayesncl_lite import plots
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import arm_colour
@@ -30,9 +30,7 @@ COLUMNS, BARS = (0.03, 0.385, 0.465, 0.675, 0.77, 0.855, 0.93), (0.525, 0.135)
 
 def pair(study: str, scale: str) -> pd.DataFrame:
     """A study's NCL and BayesNCL on CIFAR-100, at the seeds that have both."""
-    rows = rows_of(study, "cifar100", scale)
-    rows = rows[rows.arm.isin(list(PAIR))]
-    return rows[rows.groupby("seed").arm.transform("size") == len(PAIR)]
+    return at_shared_seeds(rows_of(study, "cifar100", scale), *PAIR)
 
 
 def in_five_sentences() -> str:

@@ -167,6 +167,12 @@ def findings(found: Iterable[Finding]) -> Any:
     return _with_tinted_verdicts(table).format(str, subset="source")
 
 
+def at_shared_seeds(rows: pd.DataFrame, *arms: str) -> pd.DataFrame:
+    """The rows of these arms, at the seeds that have all of them."""
+    rows = rows[rows.arm.isin(arms)]
+    return rows[rows.groupby("seed").arm.transform("size") == len(arms)]
+
+
 def scored(rows: pd.DataFrame, prefix: str) -> pd.DataFrame:
     """The rows with the scores that start with `prefix` in place of the plain ones."""
     return rows.assign(**{c.removeprefix(prefix): rows[c] for c in rows if c.startswith(prefix)})

@@ -1,5 +1,6 @@
 """Every study, declared before it is run."""
 
+import dataclasses
 from typing import Any
 
 from bayesncl_book.studies import matching, measures, sparsity, tiny_imagenet, what_works
@@ -169,7 +170,15 @@ ALTERNATIVES: Arms = {
 # The paper's 39,000 steps, and its warm-up, on the book's half of the training images.
 PAPER_STEPS = {"train_size": 25_000, "epochs": 402, "warmup_epochs": 20.0, "snapshot_size": 10_000}
 ON_A_CPU = PAPER_STEPS | {"hidden": 512, "probe_epochs": 20, "probe_views": False, "precision": "auto"}
-CLOSELY_WATCHED = ON_A_CPU | {"snapshots": 40, "spike_limit": 0.0}
+LASTING = Study(
+    "On uncentred features, from end to end, does the gain last, and does it need the gate's start?",
+    TRIO,
+    preset="paper-cifar",
+    at_lite={},
+    measure=sparsity.along_the_way,
+    changes=ON_A_CPU | {"backbone": "small-uncentred", "snapshots": 40, "spike_limit": 0.0},
+    keeps_features=True,
+)
 STUDIES |= {
     "causes": _on_heads(
         "What makes the gain in SC?",
@@ -228,24 +237,12 @@ STUDIES |= {
         on_gpu=True,
         keeps_features=True,
     ),
-    "lasting": Study(
-        "On uncentred features, from end to end, does the gain last, and does it need the gate's start?",
-        TRIO,
-        preset="paper-cifar",
-        at_lite={},
-        measure=sparsity.along_the_way,
-        changes=CLOSELY_WATCHED | {"backbone": "small-uncentred"},
-        keeps_features=True,
-    ),
-    "depth": Study(
-        "Does a deeper network keep as many dimensions alive as the paper's?",
-        TRIO,
-        preset="paper-cifar",
-        at_lite={},
-        measure=sparsity.along_the_way,
-        changes=CLOSELY_WATCHED | {"backbone": "resnet18-narrow"},
+    "lasting": LASTING,
+    "depth": dataclasses.replace(
+        LASTING,
+        question="Does a deeper network keep as many dimensions alive as the paper's?",
+        changes={**LASTING.changes, "backbone": "resnet18-narrow"},
         seeds=lambda dataset, arm: 1,
-        keeps_features=True,
     ),
     "start": _on_heads(
         "Is the gate's half-closed start the cause of the gain?",
