@@ -75,6 +75,7 @@ def train_under(
     progress: bool = True,
     fresh: bool = False,
     on_epoch: EpochHook | None = None,
+    on_encoder_epoch: EpochHook | None = None,  # for the encoder that `frozen_from="cl"` trains first
 ) -> Run:
     """`train`, with `root` as the place of runs that are given no `folder`."""
     config, named = resolved(config), folder is not None
@@ -82,7 +83,7 @@ def train_under(
         first = distributed.rank() == 0
         folder = folder or _stopped_without_source(root, config)
         earlier = Run(folder) if folder and claiming.has_saved(folder) and not fresh else None
-        config, source, frozen_weights = _with_backbone(config, earlier, root, progress)
+        config, source, frozen_weights = _with_backbone(config, earlier, root, progress, on_encoder_epoch)
         whole = load_data(config, earlier.reading if earlier else ReadingRules())
         config, seen = for_data(config, whole), source.images_seen if source else []
         manifest = claiming.describe(config, whole, device, frozen_weights)
@@ -272,7 +273,7 @@ def _learner(
 
 
 def _with_backbone(
-    config: Config, earlier: Run | None, root: Path, progress: bool
+    config: Config, earlier: Run | None, root: Path, progress: bool, on_epoch: EpochHook | None
 ) -> tuple[Config, Run | None, str]:
     """`config` with the settings of the backbone that it freezes, that backbone's run, and its digest."""
     if not config.frozen_from:
@@ -283,7 +284,7 @@ def _with_backbone(
         return on_backbone_of(earlier, config), None, earlier.manifest.get("frozen_weights", "")
     if own:
         for_data(config, load_data(config))  # refuses the heads' settings before the encoder trains
-        source = train_under(root, own_encoder(config), progress=progress)
+        source = train_under(root, own_encoder(config), progress=progress, on_epoch=on_epoch)
     else:
         source = Run(config.frozen_from)
     if not source.finished:

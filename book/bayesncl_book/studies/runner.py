@@ -76,6 +76,10 @@ class _Clock:
         if self.has_saved and time.monotonic() > self.deadline:
             raise OutOfTime
 
+    def train(self, root: Path, config: Config) -> Run:
+        """The run, unless time is up after one of its epochs, or of the encoder that it trains first."""
+        return train_under(root, config, on_epoch=self.after_saving, on_encoder_epoch=self.after_saving)
+
 
 def plan(
     name: str, preset: str | None = None, seeds: Sequence[int] | None = None, **changes: Any
@@ -207,7 +211,7 @@ def _trained_and_scored(job: Job, path: Path, clock: _Clock, say: Callable[[str]
         density = _recorded_density(job, other, path)
         if density is None and other != job.config:
             say(f"{job.arm} is thinned to the density of {other.method}, which has no row yet and goes first")
-            density = sparsity.train_density(train_under(root, other, on_epoch=clock.after_saving))
+            density = sparsity.train_density(clock.train(root, other))
         measure = functools.partial(measure, density=density)
     if job.study.keeps_features:
         measure = functools.partial(_keeping_features, job, path.with_suffix(""), measure)
@@ -304,7 +308,7 @@ def measured(
     """
     check_labelled(config)
     clock = clock or _Clock(math.inf)
-    run = train_under(root, config, on_epoch=clock.after_saving)
+    run = clock.train(root, config)
     run.model.backbone.register_forward_pre_hook(clock.watch)
     row = row_of(run, config.device)
     clock.watch()

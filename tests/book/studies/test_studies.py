@@ -407,6 +407,17 @@ def test_the_clock_stops_the_scoring_unless_that_is_all_that_is_left(tiny, tmp_p
     assert "consistency" in runner.measured(tiny, tmp_path, measure, runner._Clock(0)) and scored == [128]
 
 
+def test_the_clock_stops_an_encoder_that_is_trained_first(tiny, tmp_path, monkeypatch):
+    monkeypatch.setitem(bl.config.PRESETS, "lite", bl.config.PRESETS["lite"] | {"epochs": 2})
+    frozen, epochs = tiny.replace(frozen_from="cl", epochs=1), []
+    for _ in range(3):
+        with pytest.raises(runner.OutOfTime):
+            runner.measured(frozen, tmp_path, clock=runner._Clock(0))
+        epochs.append({run.config.method: len(run.history) for run in map(bl.load, tmp_path.iterdir())})
+    assert epochs == [{"cl": 1}, {"cl": 2}, {"cl": 2, "bayesncl": 1}]
+    assert "consistency" in runner.measured(frozen, tmp_path, clock=runner._Clock(0))
+
+
 def test_graphs_are_tried_last_and_in_another_process(tiny, monkeypatch):
     tried = []
 
