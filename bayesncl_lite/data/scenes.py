@@ -5,7 +5,6 @@ The background is drawn independently of the object, so it says nothing about th
 
 import functools
 import math
-from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -111,21 +110,22 @@ _BODY_PAINTS = torch.tensor([(0.90, 0.16, 0.14), (0.98, 0.52, 0.10), (0.99, 0.86
 _TRIM_AND_DARK = torch.tensor([(0.97, 0.97, 0.95), (0.24, 0.16, 0.12)])
 
 
-def generate(count: int, prevalence: float | Mapping[str, float] = 0.6, seed: int = 0) -> Split:
+def generate(count: int, prevalence: float = 0.6, seed: int = 0) -> Split:
     """`count` scenes; the objects take turns. A longer set begins with the shorter one.
 
-    `prevalence` is the share of sky, or shares by background name. Unnamed backgrounds split the rest.
+    `prevalence` is the share of sky. The other backgrounds split the rest.
     """
     return with_backdrops(count, prevalence, seed)[0]
 
 
-def with_backdrops(
-    count: int, prevalence: float | Mapping[str, float] = 0.6, seed: int = 0
-) -> tuple[Split, Tensor]:
+def with_backdrops(count: int, prevalence: float = 0.6, seed: int = 0) -> tuple[Split, Tensor]:
     """`generate`, and [N, 32, 32]: how much of each pixel is background, from 0 to 1."""
     if not 1 <= count <= MAX_SCENES:
         raise UserError(f"the count of scenes must be positive and {MAX_SCENES:,} at most; got {count:,}")
-    shares = _shares({"sky": prevalence} if isinstance(prevalence, int | float) else prevalence)
+    if not 0 <= prevalence <= 1:
+        raise UserError(f"the share of sky backgrounds must be between 0 and 1; got {prevalence}")
+    other = (1 - prevalence) / (len(BACKGROUNDS) - 1)
+    shares = torch.tensor([prevalence if name == "sky" else other for name in BACKGROUNDS])
     labels = torch.arange(CHUNK) % len(OBJECTS)
     chunks = []
     for index in range(math.ceil(count / CHUNK)):
@@ -180,15 +180,6 @@ def _backdrops(backgrounds: Tensor, generator: torch.Generator) -> Tensor:
         noise = F.interpolate(noise, size=SIDE, mode="bicubic")
         canvas[chosen] = top.lerp(bottom, height).lerp(pattern, ((noise - onset) / (1 - onset)).clamp(0, 1))
     return canvas + 0.08 * (torch.rand(len(canvas), 3, 1, 1, generator=generator) - 0.5)
-
-
-def _shares(named: Mapping[str, float]) -> Tensor:
-    if unknown := set(named) - set(BACKGROUNDS):
-        raise UserError(f"unknown background {sorted(unknown)[0]!r}; there are {', '.join(BACKGROUNDS)}")
-    rest, unnamed = 1 - sum(named.values()), len(BACKGROUNDS) - len(named)
-    if not all(share >= 0 for share in named.values()) or rest < -1e-6 or (not unnamed and rest > 1e-6):
-        raise UserError(f"background shares must be non-negative and add up to 1; got {dict(named)}")
-    return torch.tensor([float(named.get(name, max(rest, 0) / max(unnamed, 1))) for name in BACKGROUNDS])
 
 
 @functools.cache

@@ -28,16 +28,16 @@ def empty_data_folder(tmp_path, monkeypatch):
 
 
 def test_scenes_are_seeded_and_have_the_prevalence_asked_for():
-    made = scenes.generate(2000, {"sky": 0.7, "night": 0.0})
-    assert torch.equal(made.images[:600], scenes.generate(600, {"sky": 0.7, "night": 0.0}).images)
+    made = scenes.generate(2000, 0.8)
+    assert torch.equal(made.images[:600], scenes.generate(600, 0.8).images)
     assert not torch.equal(scenes.generate(10, seed=0).images, scenes.generate(10, seed=1).images)
     assert made.labels.bincount().tolist() == [200] * 10
     assert (made.backgrounds.bincount(minlength=5) / 2000).tolist() == pytest.approx(
-        [0.7, 0.1, 0.1, 0.1, 0], abs=0.03
+        [0.8, 0.05, 0.05, 0.05, 0.05], abs=0.03
     )
 
 
-@pytest.mark.parametrize("prevalence", [1.5, -0.1, {"moon": 0.5}])
+@pytest.mark.parametrize("prevalence", [1.5, -0.1, float("nan")])
 def test_impossible_prevalence_is_refused(prevalence):
     with pytest.raises(bl.UserError, match="background"):
         scenes.generate(10, prevalence)
