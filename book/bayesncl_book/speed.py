@@ -35,14 +35,11 @@ def gate_overhead() -> pd.DataFrame:
 def overhead_findings() -> list[Finding]:
     """Whether the gate adds no more than the paper reports on CIFAR-100, to the nearest percent."""
     ratios, speed = gate_overhead().ratio["cifar100"], benchmark("speed")
+    low, high = (speed[f"gate_time_ratio_{end}_quartile"] for end in ("lower", "upper"))
+    timed = f"a ResNet-18 step at batch 32, on a CPU, with quartiles of {low:.2f} and {high:.2f}"
     cases = (
         ("operations", ratios["our GFLOP"], ratios["paper's GFLOP"], "ResNet-18's forward pass"),
-        (
-            "time",
-            speed["gate_time_ratio"],
-            ratios["paper's minutes"],
-            "a ResNet-18 step at batch 32, on a CPU",
-        ),
+        ("time", speed["gate_time_ratio"], ratios["paper's minutes"], timed),
     )
     return [
         Finding(
