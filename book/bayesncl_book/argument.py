@@ -15,10 +15,14 @@ from bayesncl_book.studies.claims import BY_BATCH, as_the_authors_score
 from bayesncl_book.studies.grids import OPEN, PAIR, STUDIES
 from bayesncl_lite.scoring.paired import Term, above, effects, interval
 
-SC, STORED = "consistency", "†"
+SC, STORED, FEWER = "consistency", "†", "‡"
 NEAR = 0.05  # a live share this close to the paper's matches it
 HEADINGS = ["setting", "seeds", "gain", "with shuffled labels", "started open", "live: NCL", "live: gate"]
-NOTE = f"{STORED} With stored statistics: these runs were not scored the authors' way. A dash: not measured."
+NOTES = {
+    STORED: f"{STORED} With stored statistics: these runs were not scored the authors' way.",
+    FEWER: f"{FEWER} From fewer seeds than its row.",
+    "–": "A dash: not measured.",
+}
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,15 @@ class Entry:
     low: float = math.nan
     high: float = math.nan
     stored: bool = False  # the runs lack batch statistics
+    fewer: bool = False  # it has fewer seeds than the gain
 
     def text(self, places: int = 1) -> str:
         if math.isnan(self.mean):
             return "–"
         number = f"{self.mean:z.{places}f}".replace("-", "−")
-        return number + STORED if self.stored else number
+        if self.stored:
+            number += STORED
+        return number + FEWER if self.fewer else number
 
 
 @dataclass(frozen=True)
@@ -106,12 +113,15 @@ def _papers(setting: Setting) -> Line:
 
 def _ours(setting: Setting) -> Line:
     rows = setting.rows()
+    seeds = len(effects(rows, above("BayesNCL", "NCL")))
 
     def entry(terms: tuple[Term, ...]) -> Entry:
         scored = as_the_authors_score(terms, rows)
-        return Entry(*interval(effects(rows, scored)), stored=not scored[0][2].startswith(BY_BATCH))
+        values = effects(rows, scored)
+        return Entry(
+            *interval(values), stored=not scored[0][2].startswith(BY_BATCH), fewer=len(values) < seeds
+        )
 
-    seeds = len(effects(rows, above("BayesNCL", "NCL")))
     return Line(
         setting.name,
         str(seeds) if len(rows) else "not run",
@@ -128,16 +138,22 @@ def lines() -> dict[str, Line]:
     return papers | {letter: _ours(setting) for letter, setting in OURS.items()}
 
 
+def notes(found: dict[str, Line]) -> str:
+    """What the marks in these rows' cells mean."""
+    cells = "".join(cell for line in found.values() for cell in line.cells())
+    return " ".join(note for mark, note in NOTES.items() if mark in cells)
+
+
 def table() -> Any:
     """The table for a page, with the gain's interval."""
-    cells = {}
-    for letter, line in lines().items():
+    found, cells = lines(), {}
+    for letter, line in found.items():
         cells[letter] = dict(zip(HEADINGS, line.cells(), strict=True))
         if math.isfinite(line.gain.low):
             cells[letter]["gain"] += f" [{line.gain.low:z.1f},\u00a0{line.gain.high:z.1f}]".replace("-", "−")
     caption = (
         "Gains in SC over NCL, in points, with 95% intervals. Live is the share of dimensions that are ever "
-        f"active. Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. {NOTE}"
+        f"active. Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. {notes(found)}"
     )
     return tables.styled_table(pd.DataFrame.from_dict(cells, orient="index")).set_caption(caption)
 

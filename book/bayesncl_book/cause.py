@@ -65,6 +65,14 @@ def lead(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
     return mean_course(both, arm) - mean_course(both, "NCL")
 
 
+def peak_and_end(rows: pd.DataFrame, arm: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """By seed: the arm's `lead` at the step where that in SC is largest, and at the last step."""
+    seeds = tables.at_shared_seeds(rows, arm, "NCL").groupby("seed")
+    leads = {seed: lead(runs, arm).reset_index() for seed, runs in seeds}
+    peaks = {seed: each.loc[each.consistency.idxmax()] for seed, each in leads.items()}
+    return pd.DataFrame(peaks).T, pd.DataFrame({seed: each.iloc[-1] for seed, each in leads.items()}).T
+
+
 def courses_to_draw() -> dict[str, pd.DataFrame]:
     """Centred and uncentred features. Rows I and N join them once they have both NCL and BayesNCL."""
     groups = {

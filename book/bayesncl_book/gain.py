@@ -101,7 +101,7 @@ def headline() -> Figure:
     usual = (
         "Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. Live: dimensions ever active."
     )
-    axis.text(0, len(lines) - 0.2, f"{usual}\n{argument.NOTE}", va="top", fontsize=8)
+    axis.text(0, len(lines) - 0.2, f"{usual}\n{argument.notes(lines)}", va="top", fontsize=8)
     return figure
 
 

@@ -81,8 +81,8 @@ def verdicts(found: Iterable[Verdict | Claim], questions: bool = False) -> Any:
         {
             "source": v.source,
             "claim": html.escape(v.statement) + _small_print(v),
-            "paper's effect": _figure(v.paper, 2, "+"),
-            "ours [95% interval]": _effect(v).replace(", ", ",\u00a0") + _share(v),
+            "paper's effect": _figure(v.paper, 2, "+").replace("-", "−"),
+            "ours [95% interval]": (_effect(v).replace(", ", ",\u00a0") + _share(v)).replace("-", "−"),
             "scale": v.scale and f"{v.scale}, {_seeds(v.seeds)}",
             "verdict": ANSWERS.get(v.refined, v.refined) if questions else _both_verdicts(v),
             "see": _links(v),
@@ -181,6 +181,12 @@ def scored(rows: pd.DataFrame, prefix: str) -> pd.DataFrame:
 def gain(rows: pd.DataFrame, arm: str, over: str, column: str, unit: str = " points") -> str:
     """One arm's score minus another's, seed by seed, as words for a sentence."""
     return in_words(effects(rows, above(arm, over, column)), unit)
+
+
+def listed(values: Iterable[float], form: str = ".1f") -> str:
+    """A number for each seed, as in "1.0, 2.5 and 3.0"."""
+    *others, last = (format(value, form).replace("-", "−") for value in values)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def in_words(differences: Iterable[float], unit: str = " points") -> str:

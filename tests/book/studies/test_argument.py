@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
-from bayesncl_book import argument, cause
+from bayesncl_book import argument, cause, tables
 from bayesncl_book.studies import records, shipped
 from bayesncl_lite.data import cifar
 from bayesncl_lite.scoring.table import class_scores
@@ -45,13 +45,15 @@ def lasting(monkeypatch):
         (1, ["0", "–", "–", "–", "0.90", "–"]),
         (2, ["1", "4.0", "2.0", "–", "0.90", "0.86"]),
         (4, ["1", "4.0", "2.0", "1.0", "0.90", "0.86"]),
+        (5, ["2", "6.0", "2.0", "1.0‡", "0.90", "0.86"]),
         (9, ["3", "8.0", "2.0", "2.0", "0.90", "0.86"]),
     ],
 )
 def test_row_i_fills_in_as_its_runs_come(lasting, count, cells):
     lasting(count)
     lines = argument.lines()
-    assert lines["I"].cells()[1:] == cells and math.isfinite(lines["I"].gain.low) == (count == 9)
+    assert lines["I"].cells()[1:] == cells and math.isfinite(lines["I"].gain.low) == (count > 4)
+    assert ("fewer seeds" in argument.notes({"I": lines["I"]})) == (count == 5)
     assert argument.progress("I") == f"row I has {count or 'none'} of its 9 runs"
     assert ("only I" in argument.like_the_paper(lines)) == (count > 1)
     assert len(cause.courses_to_draw()) == (3 if count > 1 else 2)
@@ -92,3 +94,12 @@ def test_a_lead_takes_only_the_seeds_that_have_both_arms(lasting):
     rows.loc[rows.arm == "NCL", "course.consistency"] = ["3 4", "50 50"]
     rows.loc[rows.arm == "BayesNCL", "course.consistency"] = "9 5"
     assert cause.lead(rows, "BayesNCL").consistency.to_dict() == {10: 6, 20: 1}
+
+
+def test_each_seed_has_its_own_peak(lasting):
+    lasting(7)
+    rows = argument.OURS["I"].rows().sort_values("seed")
+    rows.loc[rows.arm == "BayesNCL", "course.consistency"] = ["9 2", "4 7"]
+    peak, end = cause.peak_and_end(rows, "BayesNCL")
+    assert peak[["step", "consistency"]].to_numpy().tolist() == [[10, 6], [20, 3]]
+    assert tables.listed(end.consistency, "+.1f") == "−2.0 and +3.0"

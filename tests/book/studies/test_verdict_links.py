@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from conftest import ROOT
 
-from bayesncl_book import notebook
+from bayesncl_book import notebook, tables
 from bayesncl_book.matching import claims as matching
 from bayesncl_book.studies import catalogue, command, grids, records, trail
 from bayesncl_book.studies.claims import assess
@@ -84,6 +84,11 @@ def test_each_subtraction_gives_its_effect():
         for arm in sorted({arm for _, arm, _ in verdict.terms}, key=len, reverse=True):
             shown = re.sub(rf"(?<![\d.]){re.escape(arm)} (?=-?\d+\.\d\d)", "", shown)
         assert eval(shown) == pytest.approx(verdict.ours, abs=0.02), verdict.statement
+
+
+def test_a_negative_effect_is_printed_with_the_minus_sign_of_its_subtraction():
+    shown = tables.verdicts(verdicts()).data["ours [95% interval]"]
+    assert [cell.startswith("−") for cell in shown] == [round(v.ours, 2) < 0 for v in verdicts()]
 
 
 def test_every_main_verdict_with_runs_has_a_figure():
