@@ -2,10 +2,12 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 
 import pytest
+import torch
 from conftest import ROOT
 
 import bayesncl_lite as bl
@@ -49,3 +51,26 @@ def test_the_gpu_check_passes_over_a_variant_with_wrong_values(tiny, monkeypatch
     monkeypatch.setattr(acceleration, "_pairs_per_second", lambda config, *_: 1.0 + config.compile)
     found = acceleration.examine(tiny.replace(compile=True))
     assert (found["chosen"], "compiled_fault" in found) == ("eager" if faulty else "compiled", faulty)
+
+
+@pytest.mark.parametrize(
+    ("side", "settings", "by_winograd"),
+    [
+        (4, {}, True),
+        (8, {}, False),
+        (4, {"stride": 2}, False),
+        (4, {"groups": 2}, False),
+        (4, {"bias": True}, False),
+    ],
+)
+def test_winograds_convolution_has_the_outputs_and_gradients_of_pytorchs(side, settings, by_winograd):
+    forward = runpy.run_path(BENCHMARKS / "winograd.py")["forward"]
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(64, 256, 3, **{"padding": 1, "bias": False} | settings)
+    x = torch.randn(32, 64, side, side, requires_grad=True)
+    ours, theirs = forward(layer, x), layer(x)
+    assert ("Convolution" not in ours.grad_fn.name()) == by_winograd
+    upstream = torch.randn_like(theirs)
+    found, expected = ([y, *torch.autograd.grad(y, [x, layer.weight], upstream)] for y in (ours, theirs))
+    for a, b in zip(found, expected, strict=True):
+        assert (a - b).norm() < 1e-4 * b.norm()  # bf16 alone rounds by 4e-3
