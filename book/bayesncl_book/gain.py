@@ -17,7 +17,7 @@ from bayesncl_book.studies import faint, shipped
 from bayesncl_book.studies.catalogue import HELD_OUT, NAMES
 from bayesncl_book.studies.grids import PAIR
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_book.tables import at_shared_seeds, rows_of
+from bayesncl_book.tables import at_shared_seeds, listed, rows_of
 from bayesncl_lite import plots
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import arm_colour
@@ -38,8 +38,7 @@ def in_five_sentences() -> str:
     row, detection = argument.lines(), shipped.read().detection
     uncentred = argument.OURS["H"].rows()
     early = {arm: unpacked(runs["course.dead"])[:, 0].mean() for arm, runs in uncentred.groupby("arm")}
-    passing = cause.lead(argument.OURS["I"].rows(), "BayesNCL")
-    peak, end = passing.loc[passing.consistency.idxmax()], argument.Entry(passing.consistency.iloc[-1])
+    peak, end = cause.peak_and_end(argument.OURS["I"].rows(), "BayesNCL")
     best = effects(argument.OURS["J"].rows(), above("BayesNCL", "NCL", HELD_OUT)).mean()
     models = faint.line_through(faint.comparable_models("cifar100"))
     return f"""
@@ -57,9 +56,10 @@ def in_five_sentences() -> str:
 4. The paper's ResNet is neither frozen nor centred. On frozen, uncentred features (row H) we cannot tell the
    gain, {row["H"].gain.text()}, from zero, and the mechanism is reversed: early in training NCL has
    {early["NCL"]:.0f} dead features and the gate {early["BayesNCL"]:.0f}. When that backbone trains too (row
-   I, one seed), [the gain comes and goes](cause.ipynb#On-uncentred-features): with stored statistics it
-   peaks at {peak.consistency:.1f} while features are dying, {peak.consistency_shuffled:.1f} with shuffled
-   labels, and ends at {end.text()}. But {argument.like_the_paper(row)}.
+   I), [the gain peaks early and fades](cause.ipynb#On-uncentred-features) in both our seeds. With stored
+   statistics it peaks at {listed(peak.consistency)} while features are dying,
+   {listed(peak.consistency_shuffled)} with shuffled labels, and ends at {listed(end.consistency)}. But
+   {argument.like_the_paper(row)}.
 5. Only two things bear on networks of the paper's size. For it: on a
    [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds
    {best:.1f} points of held-out SC, which luck cannot raise either. Against it: in
@@ -80,7 +80,7 @@ def headline() -> Figure:
     headings = [
         "setting",
         "seeds",
-        "gain in SC\n(pale: shuffled labels)",
+        "gain in SC\n(pale: shuffled)",
         "shuffled\nlabels",
         "started\nopen",
     ]

@@ -66,21 +66,25 @@ def check_uncentred(v):
 
 
 def check_end_to_end(v):
+    """Each statement holds in every seed."""
     ncl, gated, opened = (arrays(v.scored["I"])[arm] for arm in ARMS)
-    assert ncl["seed"].tolist() == gated["seed"].tolist() == opened["seed"].tolist() == [0]  # "one seed"
-    lead, open_lead = ({name: np.array(values) for name, values in each.items()} for each in v.leads)
-    peak = lead[SC].argmax()
-    assert lead[SC][-1] < 0 < lead[SC][peak] and gated[SC] < ncl[SC]  # "comes and goes"
-    assert lead["near_silent"][peak] > 20 and lead["consistency_shuffled"][peak] > 0.8 * lead[SC][peak]
-    assert lead["near_silent"][-1] < lead["near_silent"][peak] / 2 < lead["dead"][-1] - lead["dead"][peak]
-    assert all(gated[score] > ncl[score] for score in ("retrieval_p5", "linear_top1"))  # "in its favour"
-    usable = [v.stored_ends[arm]["usable"][0] for arm in ARMS]
-    assert usable[1] < 0.7 * usable[0] and usable[2] > 0.9 * usable[0]
+    assert ncl["seed"].tolist() == gated["seed"].tolist() == [0, 1]  # "both"
+    assert opened["seed"].tolist() == [0]  # "at the first seed only"
+    peak, end, open_peak = ({name: np.array(values) for name, values in each.items()} for each in v.leads)
+    assert all(end[SC] < peak[SC] / 3) and all(peak[SC] > 0) and all(gated[SC] < ncl[SC])  # "fades"
+    assert all(peak["near_silent"] > 20) and all(peak["consistency_shuffled"] > 0.8 * peak[SC])
+    assert all(end["near_silent"] < peak["near_silent"] / 2)
+    assert all(end["dead"] - peak["dead"] > peak["near_silent"] / 2)  # "most of those then die"
+    assert all(gated["retrieval_p5"] > ncl["retrieval_p5"])  # "in its favour"
+    assert set(np.sign(gated["linear_top1"] - ncl["linear_top1"])) == {-1, 1}  # "both ways"
+    usable = [arrays(v.stored_ends)[arm]["usable"] for arm in ARMS]
+    assert all(usable[1] < usable[0])
+    assert usable[1][0] < 0.7 * usable[0][0] and usable[2][0] > 0.9 * usable[0][0]  # "there the start acts"
 
     # The predictions, in the protocol's order.
-    assert lead["step"][peak] < lead["step"][-1] / 2 and lead[SC][-1] < lead[SC][peak] / 2
+    assert all(peak["step"] < end["step"] / 2) and all(end[SC] < peak[SC] / 2)
     by_rank, by_value = v.correlations
     assert by_rank < 0.8 < by_value and np.median(v.rare) <= 1  # the one that failed
-    assert gated[SC] - ncl[SC] < 3 and gated["detection"] - ncl["detection"] < 1
-    assert gated["active_ratio"] < ncl["active_ratio"] < 0.87
-    assert open_lead[SC].max() < lead[SC][peak] / 2
+    assert all(gated[SC] - ncl[SC] < 3) and all(gated["detection"] - ncl["detection"] < 1)
+    assert all(gated["active_ratio"] < ncl["active_ratio"]) and all(ncl["active_ratio"] < 0.87)
+    assert open_peak[SC][0] < peak[SC][0] / 2
