@@ -66,7 +66,6 @@ def check_uncentred(v):
 
 
 def check_end_to_end(v):
-    """Each statement holds in every seed."""
     ncl, gated, opened = (arrays(v.scored["I"])[arm] for arm in ARMS)
     assert ncl["seed"].tolist() == gated["seed"].tolist() == [0, 1]  # "both"
     assert opened["seed"].tolist() == [0]  # "at the first seed only"
