@@ -56,9 +56,10 @@ def in_five_sentences() -> str:
 4. The paper's ResNet is neither frozen nor centred. On frozen, uncentred features (row H) we cannot tell the
    gain, {row["H"].gain.text()}, from zero, and the mechanism is reversed: early in training NCL has
    {early["NCL"]:.0f} dead features and the gate {early["BayesNCL"]:.0f}. When that backbone trains too (row
-   I), [the gain peaks early and fades](cause.ipynb#On-uncentred-features) in both our seeds. With stored
+   I), [the gain peaks early and fades](cause.ipynb#On-uncentred-features) in all three seeds. With stored
    statistics it peaks at {listed(peak.consistency)} while features are dying,
-   {listed(peak.consistency_shuffled)} with shuffled labels, and ends at {listed(end.consistency)}. But
+   {listed(peak.consistency_shuffled)} with shuffled labels, and ends at {listed(end.consistency)}. With
+   batch statistics we cannot tell the final gain, {row["I"].gain.text()}, from zero. But
    {argument.like_the_paper(row)}.
 5. Only two things bear on networks of the paper's size. For it: on a
    [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds

@@ -36,4 +36,5 @@ def check(v):
     yes, asked = "reproduced", v.questions
     assert [asked["gain"][0], asked["start"][2]] == [yes, "inconclusive"]
     assert [asked["mechanism"][0], asked["tiny_imagenet"][2], asked["mechanism"][4]] == [yes] * 3
+    assert asked["lasting"] == ["inconclusive", "inconclusive", yes, "inconclusive"]
     assert asked["gain"][3] == "not reproduced"  # batch statistics give the smaller gain

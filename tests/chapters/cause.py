@@ -67,14 +67,17 @@ def check_uncentred(v):
 
 def check_end_to_end(v):
     ncl, gated, opened = (arrays(v.scored["I"])[arm] for arm in ARMS)
-    assert ncl["seed"].tolist() == gated["seed"].tolist() == [0, 1]  # "both"
+    assert ncl["seed"].tolist() == gated["seed"].tolist() == [0, 1, 2]
     assert opened["seed"].tolist() == [0]  # "at the first seed only"
     peak, end, open_peak = ({name: np.array(values) for name, values in each.items()} for each in v.leads)
     assert all(end[SC] < peak[SC] / 3) and all(peak[SC] > 0) and all(gated[SC] < ncl[SC])  # "fades"
     assert all(peak["near_silent"] > 20) and all(peak["consistency_shuffled"] > 0.8 * peak[SC])
     assert all(end["near_silent"] < peak["near_silent"] / 2)
     assert all(end["dead"] - peak["dead"] > peak["near_silent"] / 2)  # "most of those then die"
-    assert all(gated["retrieval_p5"] > ncl["retrieval_p5"])  # "in its favour"
+    assert all(gated["retrieval_p5"] > ncl["retrieval_p5"]) and all(gated["detection"] < ncl["detection"])
+    for score in (SC, "detection", "retrieval_p5", "linear_top1"):  # "three seeds do not settle"
+        _, low, high = interval(gated[score] - ncl[score])
+        assert low < 0 < high
     assert set(np.sign(gated["linear_top1"] - ncl["linear_top1"])) == {-1, 1}  # "both ways"
     usable = [arrays(v.stored_ends)[arm]["usable"] for arm in ARMS]
     assert all(usable[1] < usable[0])
@@ -83,7 +86,7 @@ def check_end_to_end(v):
     # The predictions, in the protocol's order.
     assert all(peak["step"] < end["step"] / 2) and all(end[SC] < peak[SC] / 2)
     by_rank, by_value = v.correlations
-    assert by_rank < 0.8 < by_value and np.median(v.rare) <= 1  # the one that failed
+    assert by_rank < 0.8 < by_value and np.median(v.rare) <= 2  # the one that failed
     assert all(gated[SC] - ncl[SC] < 3) and all(gated["detection"] - ncl["detection"] < 1)
     assert all(gated["active_ratio"] < ncl["active_ratio"]) and all(ncl["active_ratio"] < 0.87)
     assert open_peak[SC][0] < peak[SC][0] / 2

@@ -9,7 +9,8 @@ def check(v):
     assert 0.4 < row["C"].gain.mean / row["A"].gain.mean < 0.6  # "about half"
     assert all(row[letter].shuffled.mean > row[letter].gain.mean / 2 > 2 for letter in "CDEFGK")
     assert all(row[letter].gain.low > 0 for letter in "CDEFK")
-    assert all(row[letter].gain.low < 0 < row[letter].gain.high for letter in "HJL")
+    assert all(row[letter].gain.low < 0 < row[letter].gain.high for letter in "HIJL")
+    assert row["I"].gain.high < row["A"].gain.mean / 4  # "far below the paper's", in the next chapter
     assert row["J"].shuffled.mean < row["J"].gain.mean / 2
 
     for rival in ("Top-k", "Gumbel"):
