@@ -1,8 +1,9 @@
-"""The `bayesncl` command, with 3 x 3 convolutions of 4 x 4 maps done by Winograd's method in training.
+"""The `bayesncl` command, with fewer multiplications in training for 3 x 3 convolutions of small maps.
 
     python benchmarks/winograd.py study lasting
 
-That takes a quarter of the multiplications, and changes only the rounding. It is for a CPU without bf16.
+Maps of 4 x 4 take Winograd's method, and smaller ones leave out the products with the padding. That changes
+only the rounding. It is for a CPU without bf16.
 """
 
 import sys
@@ -35,11 +36,26 @@ def convolve(x: Tensor, weight: Tensor) -> Tensor:
     return outputs.view(count, 4, 4, -1).permute(0, 3, 1, 2)
 
 
+def as_one_matrix(x: Tensor, weight: Tensor, stride: int) -> Tensor:
+    """[N, C, S, S] with S at most 2, padded with zeros, and [K, C, 3, 3] -> [N, K, T, T]."""
+    count, side = len(x), x.shape[2]
+    taps = weight.permute(0, 2, 3, 1)  # [K, 3, 3, C]
+    starts = range(1, 1 - side, -stride)  # for each output position, the tap that meets the first input
+    matrix = torch.cat([taps[:, i : i + side, j : j + side].flatten(1) for i in starts for j in starts])
+    outputs = x.permute(0, 2, 3, 1).flatten(1) @ matrix.T  # [N, T T K]
+    return outputs.view(count, len(starts), len(starts), -1).permute(0, 3, 1, 2)
+
+
 def forward(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    plain = layer.stride == layer.padding == layer.dilation == (1, 1) and layer.padding_mode == "zeros"
-    fits = layer.weight.shape[1:] == (x.shape[1], 3, 3) and x.shape[2:] == (4, 4) and layer.bias is None
+    plain = layer.padding == layer.dilation == (1, 1) and layer.padding_mode == "zeros"
+    fits = layer.weight.shape[1:] == (x.shape[1], 3, 3) and layer.bias is None
     in_fp32 = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return convolve(x, layer.weight) if layer.training and plain and fits and in_fp32 else direct(layer, x)
+    if layer.training and plain and fits and in_fp32:
+        if x.shape[2:] == (4, 4) and layer.stride == (1, 1):
+            return convolve(x, layer.weight)
+        if x.shape[2:] in ((1, 1), (2, 2)) and layer.stride in ((1, 1), (2, 2)):
+            return as_one_matrix(x, layer.weight, layer.stride[0])
+    return direct(layer, x)
 
 
 if __name__ == "__main__":

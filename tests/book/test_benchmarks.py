@@ -54,22 +54,28 @@ def test_the_gpu_check_passes_over_a_variant_with_wrong_values(tiny, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("side", "settings", "by_winograd"),
+    ("side", "settings", "replaced"),
     [
         (4, {}, True),
+        (2, {}, True),
+        (2, {"stride": 2}, True),
+        (1, {}, True),
+        (1, {"stride": 2}, True),
         (8, {}, False),
+        (2, {"padding": 2}, False),
         (4, {"stride": 2}, False),
         (4, {"groups": 2}, False),
         (4, {"bias": True}, False),
     ],
 )
-def test_winograds_convolution_has_the_outputs_and_gradients_of_pytorchs(side, settings, by_winograd):
+def test_the_shorter_convolutions_have_the_outputs_and_gradients_of_pytorchs(side, settings, replaced):
     forward = runpy.run_path(BENCHMARKS / "winograd.py")["forward"]
     torch.manual_seed(0)
     layer = torch.nn.Conv2d(64, 256, 3, **{"padding": 1, "bias": False} | settings)
     x = torch.randn(32, 64, side, side, requires_grad=True)
     ours, theirs = forward(layer, x), layer(x)
-    assert ("Convolution" not in ours.grad_fn.name()) == by_winograd
+    assert ("Convolution" not in ours.grad_fn.name()) == replaced
+    assert ours.shape == theirs.shape
     upstream = torch.randn_like(theirs)
     found, expected = ([y, *torch.autograd.grad(y, [x, layer.weight], upstream)] for y in (ours, theirs))
     for a, b in zip(found, expected, strict=True):
