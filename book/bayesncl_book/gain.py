@@ -15,7 +15,7 @@ from bayesncl_book import argument, cause
 from bayesncl_book.notebook import explorer
 from bayesncl_book.studies import faint, shipped
 from bayesncl_book.studies.catalogue import HELD_OUT, NAMES
-from bayesncl_book.studies.grids import PAIR
+from bayesncl_book.studies.grids import OPEN, PAIR
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_book.tables import at_shared_seeds, listed, rows_of
 from bayesncl_lite import plots
@@ -39,6 +39,7 @@ def in_five_sentences() -> str:
     uncentred = argument.OURS["H"].rows()
     early = {arm: unpacked(runs["course.dead"])[:, 0].mean() for arm, runs in uncentred.groupby("arm")}
     peak, end = cause.peak_and_end(argument.OURS["I"].rows(), "BayesNCL")
+    open_peak, _ = cause.peak_and_end(argument.OURS["I"].rows(), OPEN)
     best = effects(argument.OURS["J"].rows(), above("BayesNCL", "NCL", HELD_OUT)).mean()
     models = faint.line_through(faint.comparable_models("cifar100"))
     return f"""
@@ -59,7 +60,8 @@ def in_five_sentences() -> str:
    I), [the gain peaks early and fades](cause.ipynb#On-uncentred-features) in all three seeds. With stored
    statistics it peaks at {listed(peak.consistency)} while features are dying,
    {listed(peak.consistency_shuffled)} with shuffled labels, and ends at {listed(end.consistency)}. With
-   batch statistics we cannot tell the final gain, {row["I"].gain.text()}, from zero. But
+   batch statistics we cannot tell the final gain, {row["I"].gain.text()}, from zero. Started open, the gate
+   peaks at {listed(open_peak.consistency)}; three seeds do not settle that this removes half. And
    {argument.like_the_paper(row)}.
 5. Only two things bear on networks of the paper's size. For it: on a
    [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds
@@ -67,7 +69,7 @@ def in_five_sentences() -> str:
    [its own {models.models:.0f} models](gain.ipynb#The-paper's-own-tables), SC follows the implied share of
    faint features, with a correlation of {models.correlation:.2f}.
 
-Of the runs that come closest to the paper's, {argument.progress("I")}, {argument.progress("M")}, and
+Two studies would come closer to the paper's network: {argument.progress("M")}, and
 {argument.progress("N")}.
 """
 

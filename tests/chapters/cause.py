@@ -67,8 +67,7 @@ def check_uncentred(v):
 
 def check_end_to_end(v):
     ncl, gated, opened = (arrays(v.scored["I"])[arm] for arm in ARMS)
-    assert ncl["seed"].tolist() == gated["seed"].tolist() == [0, 1, 2]
-    assert opened["seed"].tolist() == [0]  # "at the first seed only"
+    assert ncl["seed"].tolist() == gated["seed"].tolist() == opened["seed"].tolist() == [0, 1, 2]
     peak, end, open_peak = ({name: np.array(values) for name, values in each.items()} for each in v.leads)
     assert all(end[SC] < peak[SC] / 3) and all(peak[SC] > 0) and all(gated[SC] < ncl[SC])  # "fades"
     assert all(peak["near_silent"] > 20) and all(peak["consistency_shuffled"] > 0.8 * peak[SC])
@@ -81,12 +80,16 @@ def check_end_to_end(v):
     assert set(np.sign(gated["linear_top1"] - ncl["linear_top1"])) == {-1, 1}  # "both ways"
     usable = [arrays(v.stored_ends)[arm]["usable"] for arm in ARMS]
     assert all(usable[1] < usable[0])
-    assert usable[1][0] < 0.7 * usable[0][0] and usable[2][0] > 0.9 * usable[0][0]  # "there the start acts"
+    assert all(usable[2] > 0.9 * usable[0]) and all(usable[1] < 0.7 * usable[2])  # "loses fewer"
+    assert all(arrays(v.stored_ends)[ARMS[2]]["gates_open"] > 0.95)  # "hardly closes"
+    assert interval(peak[SC] - open_peak[SC])[1] > 0  # "a lower peak"
+    _, low, high = interval(np.array(v.spare))
+    assert low < 0 < high and np.allclose(v.spare, peak[SC] / 2 - open_peak[SC])  # "inconclusive"
 
     # The predictions, in the protocol's order.
     assert all(peak["step"] < end["step"] / 2) and all(end[SC] < peak[SC] / 2)
     by_rank, by_value = v.correlations
-    assert by_rank < 0.8 < by_value and np.median(v.rare) <= 2  # the one that failed
+    assert by_rank < 0.8 < by_value and np.median(v.rare) <= 1  # the one that failed
     assert all(gated[SC] - ncl[SC] < 3) and all(gated["detection"] - ncl["detection"] < 1)
     assert all(gated["active_ratio"] < ncl["active_ratio"]) and all(ncl["active_ratio"] < 0.87)
-    assert open_peak[SC][0] < peak[SC][0] / 2
+    assert all(open_peak[SC] < peak[SC] / 2)
