@@ -232,7 +232,8 @@ STUDIES |= {
         preset="paper-cifar",
         at_lite={},
         measure=sparsity.whole_story_with_dynamics,
-        changes=PAPER_STEPS | {"spike_limit": 0.0},  # as the authors do, skip only what overflows fp16
+        # As the authors do, skip only the steps that overflow fp16.
+        changes=PAPER_STEPS | {"spike_limit": 0.0, "snapshots": 20},
         seeds=lambda dataset, arm: 1,
         on_gpu=True,
         keeps_features=True,
