@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
-import bs4
 import numpy as np
 import pandas as pd
 import safetensors.torch
@@ -61,6 +60,8 @@ def check_file(path: Path) -> None:
 
 def read_lines(path: Path) -> list[str]:
     """The lines of a UTF-8, UTF-16 or Windows-1252 file, each with its ending."""
+    import bs4  # a borrowed GPU may lack it, and a study there reads no such file
+
     check_file(path)
     # Any bytes are Latin-1, so it ends the search before an encoding is guessed.
     decoded = bs4.UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252", "latin-1"])

@@ -34,7 +34,7 @@ def test_the_quick_benchmark_reports_our_speed():
 
 
 def test_the_gpu_check_runs_from_a_bare_checkout(tmp_path):
-    for name in ("IPython", "anywidget", "hatchling", "playwright"):
+    for name in ("IPython", "anywidget", "bs4", "hatchling", "playwright"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     flags = ("--device", "cpu", "--preset", "smoke", "--steps", "1")
     assert figures("gpu.py", *flags, env=os.environ | {"PYTHONPATH": str(tmp_path)})["chosen"] == "eager"
