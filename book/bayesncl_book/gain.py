@@ -38,8 +38,9 @@ def in_five_sentences() -> str:
     row, detection = argument.lines(), shipped.read().detection
     uncentred = argument.OURS["H"].rows()
     early = {arm: unpacked(runs["course.dead"])[:, 0].mean() for arm, runs in uncentred.groupby("arm")}
-    peak, end = cause.peak_and_end(argument.OURS["I"].rows(), "BayesNCL")
-    open_peak, _ = cause.peak_and_end(argument.OURS["I"].rows(), OPEN)
+    lasting = argument.OURS["I"].rows()
+    peak, end = cause.peak_and_end(lasting, "BayesNCL")
+    open_peak, _ = cause.peak_and_end(lasting, OPEN)
     best = effects(argument.OURS["J"].rows(), above("BayesNCL", "NCL", HELD_OUT)).mean()
     models = faint.line_through(faint.comparable_models("cifar100"))
     return f"""
@@ -59,9 +60,9 @@ def in_five_sentences() -> str:
    {early["NCL"]:.0f} dead features and the gate {early["BayesNCL"]:.0f}. When that backbone trains too (row
    I), [the gain peaks early and fades](cause.ipynb#On-uncentred-features) in all three seeds. With stored
    statistics it peaks at {listed(peak.consistency)} while features are dying,
-   {listed(peak.consistency_shuffled)} with shuffled labels, and ends at {listed(end.consistency)}. With
-   batch statistics we cannot tell the final gain, {row["I"].gain.text()}, from zero. Started open, the gate
-   peaks at {listed(open_peak.consistency)}; three seeds do not settle that this removes half. And
+   {listed(peak.consistency_shuffled)} with shuffled labels, and ends at {listed(end.consistency)}. Started
+   open, it peaks at {listed(open_peak.consistency)}; three seeds do not settle that this removes half. With
+   batch statistics we cannot tell the final gain, {row["I"].gain.text()}, from zero. And
    {argument.like_the_paper(row)}.
 5. Only two things bear on networks of the paper's size. For it: on a
    [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds

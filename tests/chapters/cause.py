@@ -83,8 +83,8 @@ def check_end_to_end(v):
     assert all(usable[2] > 0.9 * usable[0]) and all(usable[1] < 0.7 * usable[2])  # "loses fewer"
     assert all(arrays(v.stored_ends)[ARMS[2]]["gates_open"] > 0.95)  # "hardly closes"
     assert interval(peak[SC] - open_peak[SC])[1] > 0  # "a lower peak"
-    _, low, high = interval(np.array(v.spare))
-    assert low < 0 < high and np.allclose(v.spare, peak[SC] / 2 - open_peak[SC])  # "inconclusive"
+    _, low, high = interval(peak[SC] / 2 - open_peak[SC])
+    assert low < 0 < high  # "inconclusive"
 
     # The predictions, in the protocol's order.
     assert all(peak["step"] < end["step"] / 2) and all(end[SC] < peak[SC] / 2)
