@@ -13,7 +13,7 @@ from bayesncl_lite.data.pairs import steps_per_epoch
 from bayesncl_lite.losses import unit
 from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.model import Encoder
-from bayesncl_lite.runs.encoding import on_device
+from bayesncl_lite.runs.encoding import on_device, stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.runs.training import train_under
 from bayesncl_lite.scoring import controls
@@ -60,7 +60,7 @@ def gradient_dynamics(run: Run) -> dict[str, float]:
     columns: dict[str, float] = {f"epoch.{point}": epoch for point, epoch in enumerate(run.dynamics, 1)}
     for definition in GV_DEFINITIONS:
         points = [correlations(snapshot, definition) for snapshot in run.dynamics.values()]
-        for pair in points[0]:
+        for pair in points[0] if points else ():  # an untrained run has none
             values = [point[pair] for point in points]
             columns |= {f"{definition}.{pair}.{point}": value for point, value in enumerate(values, 1)}
             columns[f"{definition}.{pair}.mean"] = torch.tensor(values).nanmean().item()
@@ -84,9 +84,14 @@ def at_the_start(run: Run) -> dict[str, str]:
     """`dim_open_at_start`: each dimension's share of open gates, in this seed's untrained BayesNCL."""
     with hardware.seeded(torch.device("cpu"), run.config.seed):
         new = Encoder.of(run.config.replace(method="bayesncl", gate_start=Config.gate_start))
-    h = run.encode().h
-    with torch.no_grad():
-        mask = new.train().head(h).mask  # [N, K], with h standardised by its own mean and spread
+    if run.config.frozen:
+        h = run.encode().h
+        with torch.no_grad():
+            mask = new.train().head(h).mask  # [N, K], with h standardised by its own mean and spread
+    else:  # the backbone is untrained too
+        (mask,) = stages_by_batch_statistics(
+            on_device(new, run.model.device), run.data.test.images, ("mask",)
+        )
     return {"dim_open_at_start": packed(mask.mean(dim=0).tolist())}
 
 

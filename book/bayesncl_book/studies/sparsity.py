@@ -104,7 +104,8 @@ def _whole_story(run: Run, density: float) -> Columns:
 def _whole_story_with_dynamics(run: Run, density: float) -> Columns:
     """For runs that are too dear to be shared between studies."""
     by_kept = _by_dimensions_kept(run, density)
-    return {**by_kept, **_whole_story(run, density), **measures.dimensions_over_training(run)}
+    dimensions = measures.dimensions_over_training(run) | measures.at_the_start(run)
+    return {**by_kept, **_whole_story(run, density), **dimensions}
 
 
 at_ncls_density = Thinning(_at_density, {"method": "ncl"})
