@@ -56,7 +56,7 @@ OURS = {
     "J": Setting("pretrained ResNet-18, 380 steps", "pretrained", "lite"),
     "K": Setting("as J, centred", "pretrained", "lite", suffix=" standardised"),
     "L": Setting("DINOv2, centred, 10,000 steps", "dinov2"),
-    "M": Setting("the paper's recipe, run by us", "resnet18", "paper-cifar"),
+    "M": Setting("the paper's ResNet-18, run by us", "resnet18", "paper-cifar"),
     "N": Setting("as I, on a narrow ResNet-18", "depth", "paper-cifar"),
 }
 

@@ -17,7 +17,7 @@ OVER_TIME = {"consistency": "SC (%)", "usable": "usable", "near_silent": "rare",
 
 
 def fates(rows: pd.DataFrame) -> pd.DataFrame:
-    """For each run of the study `start` and each quarter of its dimensions, from most closed to most open.
+    """For each run and each quarter of its dimensions, from most closed at the start to most open.
 
     `open` is their mean share of open gates at the start, and `usable` the share that end usable, in percent.
     """
@@ -74,12 +74,12 @@ def peak_and_end(rows: pd.DataFrame, arm: str) -> tuple[pd.DataFrame, pd.DataFra
 
 
 def courses_to_draw() -> dict[str, pd.DataFrame]:
-    """Centred and uncentred features. Rows I and N join them once they have both NCL and BayesNCL."""
+    """Centred and uncentred features. Rows I, M and N join them once they have both NCL and BayesNCL."""
     groups = {
         "frozen, centred": tables.rows_of("dynamics", scale="heads"),
         "frozen, uncentred (row H)": argument.OURS["H"].rows(),
     }
-    for letter in "IN":
+    for letter in "IMN":
         setting = argument.OURS[letter]
         rows = setting.rows()
         if PAIR.keys() <= set(rows.arm):

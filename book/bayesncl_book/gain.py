@@ -5,6 +5,7 @@
 
 import math
 import sys
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,11 +14,12 @@ from matplotlib.figure import Figure
 
 from bayesncl_book import argument, cause
 from bayesncl_book.notebook import explorer
-from bayesncl_book.studies import faint, shipped
+from bayesncl_book.studies import faint, records
 from bayesncl_book.studies.catalogue import HELD_OUT, NAMES
-from bayesncl_book.studies.grids import OPEN, PAIR
+from bayesncl_book.studies.claims import BY_BATCH
+from bayesncl_book.studies.grids import PAIR
 from bayesncl_book.studies.measures import unpacked
-from bayesncl_book.tables import at_shared_seeds, listed, rows_of
+from bayesncl_book.tables import at_shared_seeds, listed, rows_of, scored, styled_table
 from bayesncl_lite import plots
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import arm_colour
@@ -26,6 +28,15 @@ from bayesncl_lite.scoring.table import SCORES
 
 # Where the headline's columns start, in widths of the figure. The bars lie between the gain and the next.
 COLUMNS, BARS = (0.03, 0.385, 0.465, 0.675, 0.77, 0.855, 0.93), (0.525, 0.135)
+BESIDE = {
+    "consistency": "SC (%)",
+    "consistency_shuffled": "SC with shuffled labels (%)",
+    "detection": "detection (%)",
+    "retrieval_p5": "retrieval precision (%)",
+    "usable": "usable dimensions",
+    "near_silent": "rare dimensions",
+    "active_ratio": "share of live dimensions",
+}
 
 
 def pair(study: str, scale: str) -> pd.DataFrame:
@@ -33,45 +44,64 @@ def pair(study: str, scale: str) -> pd.DataFrame:
     return at_shared_seeds(rows_of(study, "cifar100", scale), *PAIR)
 
 
+def on_the_papers_network() -> pd.DataFrame:
+    """Row M's scores by arm, with batch statistics."""
+    return scored(argument.OURS["M"].rows(), BY_BATCH).groupby("arm").mean(numeric_only=True)
+
+
+def beside_the_paper() -> Any:
+    """Row M's scores beside the paper's on CIFAR-100, as a table for a page."""
+    ours, columns = on_the_papers_network(), {}
+    for arm in PAIR:
+        columns[f"our {arm}"] = [ours.loc[arm, score] for score in BESIDE]
+    for arm in PAIR:
+        names = [{"retrieval_p5": "retrieval_p5_d64"}.get(score, score) for score in BESIDE]
+        columns[f"the paper's {arm}"] = [records.paper_value("main", "cifar100", arm, x) for x in names]
+    table = styled_table(pd.DataFrame(columns, index=list(BESIDE.values())))
+    for places, scores in ((1, BESIDE), (0, ("usable", "near_silent")), (2, ("active_ratio",))):
+        table.format(precision=places, na_rep="–", subset=([BESIDE[x] for x in scores], slice(None)))
+    return table.set_caption("ResNet-18 on CIFAR-100. Ours is one seed, with batch statistics.")
+
+
 def in_five_sentences() -> str:
     """The book's answer in Markdown, for the README and the verdicts."""
-    row, detection = argument.lines(), shipped.read().detection
+    row, resnet = argument.lines(), on_the_papers_network()
     uncentred = argument.OURS["H"].rows()
     early = {arm: unpacked(runs["course.dead"])[:, 0].mean() for arm, runs in uncentred.groupby("arm")}
-    lasting = argument.OURS["I"].rows()
-    peak, end = cause.peak_and_end(lasting, "BayesNCL")
-    open_peak, _ = cause.peak_and_end(lasting, OPEN)
+    peak, end = cause.peak_and_end(argument.OURS["I"].rows(), "BayesNCL")
     best = effects(argument.OURS["J"].rows(), above("BayesNCL", "NCL", HELD_OUT)).mean()
     models = faint.line_through(faint.comparable_models("cifar100"))
+
+    def both(score: str, places: int = 1) -> str:
+        return "from {:.{n}f} to {:.{n}f}".format(*resnet[score][list(PAIR)], n=places)
+
     return f"""
-1. [The gain appears](gain.ipynb): on a small frozen backbone with centred features (row C) the gate adds
-   {row["C"].gain.text()} points of SC, where the paper has {row["A"].gain.text()}. Both are scored with batch
-   statistics, as the authors score.
-2. In rows C to G most of it is chance, because SC rewards features that are rarely active: with shuffled
-   labels the gate still adds {row["C"].shuffled.text()} in row C. In one seed of row D it lowers
-   [detection](remains.ipynb), which luck cannot raise, from {detection["NCL"]:.1f} to
-   {detection["BayesNCL"]:.1f}.
+1. [The gain appears](gain.ipynb). In one seed of the paper's own ResNet-18 and recipe (row M) the gate adds
+   {row["M"].gain.text()} points of SC, where the paper has {row["A"].gain.text()}. In five seeds on a small
+   frozen backbone with centred features (row C) it adds {row["C"].gain.text()}. All are scored with batch
+   statistics, as the authors score. In rows H, I and L we cannot tell the gain from zero.
+2. In rows C to G and M most of it is chance, because SC rewards features that are rarely active: with
+   shuffled labels the gate still adds {row["M"].shuffled.text()} in row M and {row["C"].shuffled.text()} in
+   row C. In row M the gate takes the number of rare features {both("near_silent", 0)}. It takes
+   [detection](metric.ipynb#Detection) {both("detection")}; luck cannot raise that score. In
+   [the paper's own {models.models:.0f} models](gain.ipynb#The-paper's-own-tables), SC follows the implied
+   share of faint features, with a correlation of {models.correlation:.2f}.
 3. On frozen, centred features and at the paper's p and λ,
    [its cause](cause.ipynb) is that the gate starts half closed, which starves
    features. Starting it open removes over half of the gain in rows E and F; in row D it takes
    {row["D"].gain.text()} to {row["D"].opened.text()}, and three seeds do not settle that test.
-4. The paper's ResNet is neither frozen nor centred. On frozen, uncentred features (row H) we cannot tell the
-   gain, {row["H"].gain.text()}, from zero, and the mechanism is reversed: early in training NCL has
-   {early["NCL"]:.0f} dead features and the gate {early["BayesNCL"]:.0f}. When that backbone trains too (row
-   I), [the gain peaks early and fades](cause.ipynb#On-uncentred-features) in all three seeds. With stored
-   statistics it peaks at {listed(peak.consistency)} while features are dying,
-   {listed(peak.consistency_shuffled)} with shuffled labels, and ends at {listed(end.consistency)}. Started
-   open, it peaks at {listed(open_peak.consistency)}; three seeds do not settle that this removes half. With
-   batch statistics we cannot tell the final gain, {row["I"].gain.text()}, from zero. And
-   {argument.like_the_paper(row)}.
-5. Only two things bear on networks of the paper's size. For it: on a
-   [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, the gate adds
-   {best:.1f} points of held-out SC, which luck cannot raise either. Against it: in
-   [its own {models.models:.0f} models](gain.ipynb#The-paper's-own-tables), SC follows the implied share of
-   faint features, with a correlation of {models.correlation:.2f}.
+4. [On uncentred features](cause.ipynb#On-uncentred-features), as a ResNet's are, we have not shown the cause.
+   On frozen ones (row H) the mechanism is reversed: early in training NCL has {early["NCL"]:.0f} dead
+   features and the gate {early["BayesNCL"]:.0f}. When that small backbone trains too (row I), the gain peaks
+   early and fades: with stored statistics, from {listed(peak.consistency)} to {listed(end.consistency)}. In
+   row M it lasts, and the features that are lost are more often those whose gates start open.
+5. For the paper: in row M the gate raises [retrieval precision](remains.ipynb#Retrieval)
+   {both("retrieval_p5")}, and [purity](metric.ipynb#Purity) {both("purity")}. And on a
+   [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, it adds
+   {best:.1f} points of held-out SC, which luck cannot raise either.
 
-Two studies would come closer to the paper's network: {argument.progress("M")}, and
-{argument.progress("N")}.
+Row M is the closest to the paper: {argument.like_the_paper(row)}. But one seed settles none of its
+differences, and its open start has not been run. So far {argument.progress("N")}.
 """
 
 

@@ -32,6 +32,7 @@ def check(v):
     check_suspects(v)
     check_uncentred(v)
     check_end_to_end(v)
+    check_resnet(v)
 
 
 def check_suspects(v):
@@ -93,3 +94,14 @@ def check_end_to_end(v):
     assert all(gated[SC] - ncl[SC] < 3) and all(gated["detection"] - ncl["detection"] < 1)
     assert all(gated["active_ratio"] < ncl["active_ratio"]) and all(ncl["active_ratio"] < 0.87)
     assert all(open_peak[SC] < peak[SC] / 2)
+
+
+def check_resnet(v):
+    lead, steps, gated = np.array(v.resnet_lead[SC]), v.resnet_lead["step"], v.resnet_course
+    top = lead.argmax()
+    assert len(steps) == 20 and steps[top] < steps[-1] / 2
+    assert lead.min() > 0 and lead[top] / 2 < lead[-1] < lead[top]  # "lasts", against our prediction
+    assert np.corrcoef(gated[SC], gated["near_silent"])[0, 1] > 0.9
+    assert gated["dead"][-1] - gated["dead"][top] < gated["near_silent"][top] / 4  # "they do not die"
+    assert v.resnet_fates["BayesNCL"][0] > v.resnet_fates["BayesNCL"][3] + 20
+    assert np.ptp(v.resnet_fates["NCL"]) < 10

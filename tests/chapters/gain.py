@@ -7,11 +7,24 @@ def check(v):
     row = v.row
     assert v.paper_sc["BayesNCL"] > 2 * v.paper_sc["NCL"] and row["C"].seeds == "5"
     assert 0.4 < row["C"].gain.mean / row["A"].gain.mean < 0.6  # "about half"
-    assert all(row[letter].shuffled.mean > row[letter].gain.mean / 2 > 2 for letter in "CDEFGK")
+    assert all(row[letter].shuffled.mean > row[letter].gain.mean / 2 > 2 for letter in "CDEFGKM")
     assert all(row[letter].gain.low > 0 for letter in "CDEFK")
     assert all(row[letter].gain.low < 0 < row[letter].gain.high for letter in "HIJL")
     assert row["I"].gain.high < row["A"].gain.mean / 4  # "far below the paper's", in the next chapter
     assert row["J"].shuffled.mean < row["J"].gain.mean / 2
+
+    ncl, gated = v.resnet["NCL"], v.resnet["BayesNCL"]
+    assert v.resnet["NCL"]["consistency"] / 2 < row["M"].gain.mean  # as the protocol says
+    assert row["M"].seeds == row["G"].seeds == "1" and 0.4 < row["M"].gain.mean / row["A"].gain.mean < 0.6
+    assert np.isnan(row["M"].opened.mean)  # the README and the next chapter say that it has not been run
+    assert all(
+        abs(ours.mean - theirs.mean) < 0.05 for ours, theirs in zip(row["M"].live, row["A"].live, strict=True)
+    )
+    assert row["M"].shuffled.mean > row["M"].gain.mean  # "all of it"
+    assert abs(gated["detection"] - ncl["detection"]) < 0.5 and gated["near_silent"] > 20 > ncl["near_silent"]
+    assert gated["retrieval_p5"] > ncl["retrieval_p5"] and gated["purity"] > ncl["purity"]
+    implied, counted, on_line, measured = v.implied
+    assert abs(implied - counted) < 5 and abs(on_line - measured) < 2
 
     for rival in ("Top-k", "Gumbel"):
         leads = np.subtract(v.hundred["BayesNCL"], v.hundred[rival])

@@ -24,7 +24,7 @@ def check(v):
 
     learned, random = v.passed["BayesNCL"], v.passed["random gate"]
     assert np.ptp(learned) < 2 and random[0] < learned[0] - 10 and min(random[1:]) > 90
-    assert v.long["BayesNCL"]["prevalence_pass"] > 0 and v.commonest < 0.25
+    assert v.long["BayesNCL"]["prevalence_pass"] > 0 and max(v.commonest) < 0.25
 
     assert long["batch_statistics.retrieval_p5"] < 0
     assert uncut["retrieval_p5_d128"] > 1 and uncut["retrieval_p5_d256"] < 0
@@ -38,3 +38,11 @@ def check(v):
     assert v.raw["BayesNCL"]["active_ratio"] > 0.5
     assert v.raw["BayesNCL"][HELD_OUT] > v.centred["NCL"][HELD_OUT] + 2
     assert dino["batch_statistics.consistency"] < 0 and v.dino["NCL"]["density"] < 0.02
+
+    resnet, gated = rise(v.resnet), v.resnet["BayesNCL"]
+    assert 0 < resnet["detection"] < gated["detection"] - v.resnet["NCL"]["matched.detection"] < 1  # "slight"
+    assert 1 < resnet["purity"] < 2  # we had predicted under one
+    assert gated["prevalence_pass"] < 0 and gated["passed"] > 0.99
+    assert resnet["batch_statistics.retrieval_p5"] > 0
+    assert resnet["retrieval_p5_d128"] > 0 > resnet["retrieval_p5_d256"]
+    assert all(resnet[f"{gv}.af_gv.mean"] > 0 for gv in readings)

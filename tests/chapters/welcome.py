@@ -14,6 +14,8 @@ def check(v):
         assert after > 0.9 * before
 
     assert v.paper > v.gain > v.shuffled > v.gain / 2  # "mostly by chance"
+    gain, shuffled, retrieval = v.resnet
+    assert v.paper > gain > 0 and shuffled > gain / 2 and retrieval > 0
     assert min(v.more_rare) > 0 and min(v.held_out) > 0
     half_closed, opened = v.by_start
     assert opened < half_closed

@@ -31,6 +31,7 @@ from bayesncl_book.studies import (
 from bayesncl_lite.cli import main
 from bayesncl_lite.config import BUILT_IN
 from bayesncl_lite.data import scenes
+from bayesncl_lite.runs.encoding import stages_by_batch_statistics
 from bayesncl_lite.scoring.paired import above, interval
 
 READ = functools.cache(records.read)
@@ -376,6 +377,18 @@ def test_the_command_for_a_borrowed_gpu_stops_and_goes_on(study, tmp_path, capsy
         (path,) = tmp_path.glob(f"resnet18-*-{row.run}.npz")
         assert bl.audit(path, path).scores["consistency"] == pytest.approx(row.consistency, abs=0.01)
     assert rows.skipped_steps.tolist() == [0, 0, 0]
+
+
+def test_the_gates_start_is_that_of_the_untrained_backbone_too(tiny):
+    trained, untrained = (bl.train(tiny, backbone="small-uncentred", epochs=epochs) for epochs in (3, 0))
+    (mask,) = stages_by_batch_statistics(untrained.model, untrained.data.test.images, ("mask",))
+    (opened,) = measures.unpacked(measures.at_the_start(trained).values())
+    assert opened == pytest.approx(mask.mean(dim=0).numpy(), abs=0.02) and opened.min() < 0.5 < opened.max()
+
+
+def test_an_untrained_run_has_no_course_to_measure(tiny):
+    columns = measures.dimensions_over_training(bl.train(tiny, epochs=0))
+    assert "dim_support" in columns and not any(name.startswith(("gv", "course.")) for name in columns)
 
 
 def test_a_study_goes_on_from_its_rows_without_the_gates_weights(study, tmp_path, monkeypatch, capsys):
