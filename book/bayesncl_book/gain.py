@@ -95,7 +95,7 @@ def in_five_sentences() -> str:
    features and the gate {early["BayesNCL"]:.0f}. When that small backbone trains too (row I), the gain peaks
    early and fades: with stored statistics, from {listed(peak.consistency)} to {listed(end.consistency)}. In
    row M it lasts, and the features that are lost are more often those whose gates start open.
-5. For the paper: in row M the gate raises [retrieval precision](remains.ipynb#Retrieval)
+5. For the paper: in row M the gate raises [the paper's score of retrieval](remains.ipynb#Retrieval)
    {both("retrieval_p5")}, and [purity](metric.ipynb#Purity) {both("purity")}. And on a
    [pretrained ResNet](remains.ipynb#With-strong-features) (row J), where NCL collapses, it adds
    {best:.1f} points of held-out SC, which luck cannot raise either.

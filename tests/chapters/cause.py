@@ -102,6 +102,6 @@ def check_resnet(v):
     assert len(steps) == 20 and steps[top] < steps[-1] / 2
     assert lead.min() > 0 and lead[top] / 2 < lead[-1] < lead[top]  # "lasts", against our prediction
     assert np.corrcoef(gated[SC], gated["near_silent"])[0, 1] > 0.9
-    assert gated["dead"][-1] - gated["dead"][top] < gated["near_silent"][top] / 4  # "they do not die"
+    assert gated["dead"][-1] - gated["dead"][top] < gated["near_silent"][top] / 4  # "few of them die"
     assert v.resnet_fates["BayesNCL"][0] > v.resnet_fates["BayesNCL"][3] + 20
     assert np.ptp(v.resnet_fates["NCL"]) < 10

@@ -41,6 +41,7 @@ def check(v):
 
     resnet, gated = rise(v.resnet), v.resnet["BayesNCL"]
     assert 0 < resnet["detection"] < gated["detection"] - v.resnet["NCL"]["matched.detection"] < 1  # "slight"
+    assert abs(resnet["detection"]) < 0.2 and gated["purity"] > v.resnet["NCL"]["matched.purity"]  # "level"
     assert 1 < resnet["purity"] < 2  # we had predicted under one
     assert gated["prevalence_pass"] < 0 and gated["passed"] > 0.99
     assert resnet["batch_statistics.retrieval_p5"] > 0

@@ -142,7 +142,7 @@ def assess(claim: Claim, read: Callable[[str], pd.DataFrame] = records.read) -> 
     rows = read(claim.study)
     rows = rows[rows.dataset == claim.dataset]
     groups = [group for scale, group in rows.groupby("scale") if _can_test(claim, str(scale))]
-    groups = [group for group in groups if len(effects(group, claim.terms))]
+    groups = [group for group in groups if effects(group, claim.terms).count()]
     return [_verdict(claim, group, paper) for group in groups or [rows[:0]]]
 
 
