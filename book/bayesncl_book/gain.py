@@ -76,10 +76,11 @@ def in_five_sentences() -> str:
         return "from {:.{n}f} to {:.{n}f}".format(*resnet[score][list(PAIR)], n=places)
 
     return f"""
-1. [The gain appears](gain.ipynb). In one seed of the paper's own ResNet-18 and recipe (row M) the gate adds
-   {row["M"].gain.text()} points of SC, where the paper has {row["A"].gain.text()}. In five seeds on a small
-   frozen backbone with centred features (row C) it adds {row["C"].gain.text()}. All are scored with batch
-   statistics, as the authors score. In rows H, I and L we cannot tell the gain from zero.
+1. [The gain appears](gain.ipynb). In one seed of the paper's own ResNet-18 and recipe, on half of its
+   training images (row M), the gate adds {row["M"].gain.text()} points of SC, where the paper has
+   {row["A"].gain.text()}. In five seeds on a small frozen backbone with centred features (row C) it adds
+   {row["C"].gain.text()}. All are scored with batch statistics, as the authors score. In rows H, I and L we
+   cannot tell the gain from zero.
 2. In rows C to G and M most of it is chance, because SC rewards features that are rarely active: with
    shuffled labels the gate still adds {row["M"].shuffled.text()} in row M and {row["C"].shuffled.text()} in
    row C. In row M the gate takes the number of rare features {both("near_silent", 0)}. It takes
