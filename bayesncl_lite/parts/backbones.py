@@ -55,14 +55,21 @@ def resnet(config: Config) -> tuple[nn.Module, int]:
     return nn.Sequential(Centre(config), resnet), width
 
 
-def small(config: Config) -> tuple[nn.Module, int]:
-    """Three convolutions. Pooling comes before the norm, which then has a quarter of the work."""
-    network = nn.Sequential(
+def stem(config: Config, width: int) -> list[nn.Module]:
+    """[N, 3, 32, 32] -> [N, width, 8, 8]. Pooling comes before the norm, which then has a quarter to do."""
+    return [
         Centre(config),
-        nn.Conv2d(3, 32, kernel_size=4, stride=2, padding=1, bias=False),
-        nn.MaxPool2d(2),  # [N, 32, 8, 8]
-        nn.BatchNorm2d(32),
+        nn.Conv2d(3, width, kernel_size=4, stride=2, padding=1, bias=False),
+        nn.MaxPool2d(2),
+        nn.BatchNorm2d(width),
         nn.ReLU(inplace=True),
+    ]
+
+
+def small(config: Config) -> tuple[nn.Module, int]:
+    """Three convolutions."""
+    network = nn.Sequential(
+        *stem(config, 32),
         nn.Conv2d(32, 64, kernel_size=3, padding=1, bias=False),
         nn.MaxPool2d(2),  # [N, 64, 4, 4]
         nn.BatchNorm2d(64),
@@ -83,14 +90,13 @@ def small_uncentred(config: Config) -> tuple[nn.Module, int]:
 
 
 def narrow_resnet(config: Config) -> tuple[nn.Module, int]:
-    """ResNet-18's eight blocks at half their width, on the first layer of `small`. A CPU can train it."""
+    """ResNet-18's eight blocks at a quarter of their width, on 8 x 8 positions. A CPU can train it."""
     from torchvision.models.resnet import BasicBlock, conv1x1  # slow to import
 
-    stem = small(config)[0][:5]  # type: ignore[index]
-    blocks = [BasicBlock(32, 32), BasicBlock(32, 32)]  # [N, 32, 8, 8]
-    for width in (64, 128, 256):  # each halves the side
+    blocks = [BasicBlock(16, 16), BasicBlock(16, 16)]  # [N, 16, 8, 8]
+    for width in (32, 64, 128):  # each halves the side
         shortcut = nn.Sequential(conv1x1(width // 2, width, stride=2), nn.BatchNorm2d(width))
         blocks += [BasicBlock(width // 2, width, 2, shortcut), BasicBlock(width, width)]
     for layer in (x for block in blocks for x in block.modules() if isinstance(x, nn.Conv2d)):
         nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")  # as torchvision does
-    return nn.Sequential(*stem, *blocks, AveragePositions()), 256
+    return nn.Sequential(*stem(config, 16), *blocks, AveragePositions()), 128

@@ -70,7 +70,7 @@ def test_the_narrow_resnet_is_as_deep_as_the_papers_and_as_uncentred():
         [x.out_channels for x in each.modules() if isinstance(x, torch.nn.Conv2d)]
         for each in (narrow, papers)
     )
-    assert [2 * width for width in ours] == theirs
-    assert round(sum(x.numel() for x in narrow.parameters()), -5) == 2_800_000  # as the protocol says
+    assert [4 * width for width in ours] == theirs
+    assert round(sum(x.numel() for x in narrow.parameters()), -5) == 700_000  # as the protocol says
     h = narrow(torch.rand(4, 3, 32, 32))
-    assert h.shape == (4, 256) and h.min() >= 0 < h.max()
+    assert h.shape == (4, 128) and h.min() >= 0 < h.max()
