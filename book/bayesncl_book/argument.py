@@ -12,7 +12,7 @@ import pandas as pd
 from bayesncl_book import tables
 from bayesncl_book.studies import records
 from bayesncl_book.studies.claims import BY_BATCH, as_the_authors_score
-from bayesncl_book.studies.grids import OPEN, PAIR, STUDIES
+from bayesncl_book.studies.grids import OPEN, PAIR
 from bayesncl_lite.scoring.paired import Term, above, effects, interval
 
 SC, STORED, FEWER = "consistency", "†", "‡"
@@ -156,14 +156,6 @@ def table() -> Any:
         f"active. Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. {notes(found)}"
     )
     return tables.styled_table(pd.DataFrame.from_dict(cells, orient="index")).set_caption(caption)
-
-
-def progress(letter: str) -> str:
-    """How much of a row's study has been run, as a clause."""
-    setting = OURS[letter]
-    study = STUDIES[setting.study]
-    planned = sum(study.seeds(setting.dataset, arm) for arm in study.arms)
-    return f"row {letter} has {len(setting.rows()) or 'none'} of its {planned} runs"
 
 
 def like_the_paper(found: dict[str, Line]) -> str:

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 
 from bayesncl_book import argument, tables
 from bayesncl_book.figures import seeds_along
-from bayesncl_book.studies.grids import PAIR
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_lite.plots import arm_colour
 from bayesncl_lite.scoring.controls import MIN_SUPPORT
@@ -74,16 +73,14 @@ def peak_and_end(rows: pd.DataFrame, arm: str) -> tuple[pd.DataFrame, pd.DataFra
 
 
 def courses_to_draw() -> dict[str, pd.DataFrame]:
-    """Centred and uncentred features. Rows I, M and N join them once they have both NCL and BayesNCL."""
+    """Centred and uncentred features, frozen, and then the uncentred backbones that train."""
     groups = {
         "frozen, centred": tables.rows_of("dynamics", scale="heads"),
         "frozen, uncentred (row H)": argument.OURS["H"].rows(),
     }
     for letter in "IMN":
         setting = argument.OURS[letter]
-        rows = setting.rows()
-        if PAIR.keys() <= set(rows.arm):
-            groups[f"{setting.name} (row {letter})"] = rows
+        groups[f"{setting.name} (row {letter})"] = setting.rows()
     return groups
 
 

@@ -102,7 +102,8 @@ def in_five_sentences() -> str:
    {best:.1f} points of held-out SC, which luck cannot raise either.
 
 Row M is the closest to the paper: {argument.like_the_paper(row)}. But one seed settles none of its
-differences, and its open start has not been run. So far {argument.progress("N")}.
+differences, and its open start has not been run. One seed of a narrow ResNet (row N) keeps nearly every
+feature alive. There the gain is only {row["N"].gain.text()}, and {row["N"].opened.text()} when started open.
 """
 
 

@@ -85,7 +85,7 @@ def test_on_scenes_the_loss_rises_only_where_no_step_is_skipped():
     assert (pairs.final_loss[5] < pairs.final_loss[0]).all()
 
 
-UNFINISHED = {"depth", "end_to_end", "resnet18", "stability"}  # the protocol counts their rows
+UNFINISHED = {"end_to_end", "resnet18", "stability"}  # the protocol counts their rows
 NEED_A_FOLDER = {name for name, study in STUDIES.items() if study.datasets[0] not in BUILT_IN}
 
 

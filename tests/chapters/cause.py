@@ -33,6 +33,7 @@ def check(v):
     check_uncentred(v)
     check_end_to_end(v)
     check_resnet(v)
+    check_narrow_resnet(v)
 
 
 def check_suspects(v):
@@ -105,3 +106,19 @@ def check_resnet(v):
     assert gated["dead"][-1] - gated["dead"][top] < gated["near_silent"][top] / 4  # "few of them die"
     assert v.resnet_fates["BayesNCL"][0] > v.resnet_fates["BayesNCL"][3] + 20
     assert np.ptp(v.resnet_fates["NCL"]) < 10
+
+
+def check_narrow_resnet(v):
+    ncl, gated, opened = ({name: values[0] for name, values in v.scored["N"][arm].items()} for arm in ARMS)
+    shallow = arrays(v.scored["I"])
+    assert ncl["active_ratio"] >= gated["active_ratio"] > 0.95  # above the paper's, against our prediction
+    assert all(runs["active_ratio"].max() < 0.8 for runs in shallow.values())  # "far fewer"
+    assert ncl["linear_top1"] < shallow["NCL"]["linear_top1"].min() - 5  # "learns less"
+    peak, end, open_peak = v.narrow_leads
+    assert 0 < gated[SC] - ncl[SC] < 3 and peak[SC] < min(v.leads[0][SC]) / 2  # "small"
+    assert 0 < peak["near_silent"] < min(v.leads[0]["near_silent"]) / 2  # "few"
+    assert gated["consistency_shuffled"] - ncl["consistency_shuffled"] < (gated[SC] - ncl[SC]) / 2
+    assert gated["retrieval_p5"] > ncl["retrieval_p5"] and gated["detection"] < ncl["detection"]
+    assert 0.5 < end[SC] / peak[SC] < 0.6  # "just over half"
+    assert peak["step"] < end["step"] / 2 and v.narrow_by_rank < 0.8
+    assert open_peak[SC] < peak[SC] / 2 and opened["gates_open"] > gated["gates_open"] + 0.2

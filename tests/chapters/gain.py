@@ -11,6 +11,9 @@ def check(v):
     assert all(row[letter].gain.low > 0 for letter in "CDEFK")
     assert all(row[letter].gain.low < 0 < row[letter].gain.high for letter in "HIJL")
     assert row["I"].gain.high < row["A"].gain.mean / 4  # "far below the paper's", in the next chapter
+    assert row["N"].seeds == "1" and 0 < row["N"].gain.mean < row["A"].gain.mean / 4
+    for narrow, papers, shallow in zip(*(row[letter].live for letter in "NAI"), strict=True):
+        assert narrow.mean > papers.mean + 0.05 and shallow.mean < papers.mean - 0.2
     assert row["J"].shuffled.mean < row["J"].gain.mean / 2
 
     ncl, gated = v.resnet["NCL"], v.resnet["BayesNCL"]

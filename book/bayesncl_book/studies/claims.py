@@ -117,10 +117,9 @@ def describe_scale(rows: pd.DataFrame) -> str:
         return ""
     scale = rows.scale.iloc[0]
     # The name of a `paper-` preset alone would promise the paper's network.
-    if scale.startswith("paper-") and all(
-        str(name).startswith("small") for name in rows.get("backbone", [""])
-    ):
-        scale += ", small backbone"
+    for kind in ("small", "narrow"):
+        if scale.startswith("paper-") and all(kind in str(name) for name in rows.get("backbone", [""])):
+            scale += f", {kind} backbone"
     return f"{scale}, {rows.epochs.max()} epochs"
 
 

@@ -336,6 +336,8 @@ def test_a_verdict_names_a_network_that_is_not_the_papers(monkeypatch):
     caption = tables.verdicts(verdicts, questions=True).caption
     assert "paper-cifar, small backbone, 402 epochs, 1 seed" in caption
     assert claims.describe_scale(rows.assign(backbone="resnet18")) == "paper-cifar, 402 epochs"
+    narrow = rows.assign(backbone="resnet18-narrow")
+    assert claims.describe_scale(narrow) == "paper-cifar, narrow backbone, 402 epochs"
 
 
 def test_a_table_speaks_of_a_spread_only_if_it_has_several_seeds(monkeypatch):
