@@ -54,8 +54,13 @@ def course(run: pd.Series) -> pd.DataFrame:
     return found.assign(usable=pd.Series(usable, found.index, float))
 
 
+def points(rows: pd.DataFrame) -> pd.DataFrame:
+    """The courses of all runs, one below the other."""
+    return pd.concat(course(run) for _, run in rows.iterrows())
+
+
 def mean_course(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
-    return pd.concat(course(run) for _, run in rows[rows.arm == arm].iterrows()).groupby("step").mean()
+    return points(rows[rows.arm == arm]).groupby("step").mean()
 
 
 def lead(rows: pd.DataFrame, arm: str) -> pd.DataFrame:
@@ -93,10 +98,10 @@ def over_time(groups: Mapping[str, pd.DataFrame]) -> Figure:
         part.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold")
         panels = part.subplots(1, len(OVER_TIME), sharex=True)
         for _, run in rows.iterrows():
-            points, colour = course(run), arm_colour(run.arm)
+            curve, colour = course(run), arm_colour(run.arm)
             for axis, name in zip(panels, OVER_TIME, strict=True):
                 style = {"color": colour, "linewidth": 1, "markersize": 3, "markevery": [-1]}
-                (keys[run.arm],) = axis.plot(points.index / 1000, points[name], "o-", **style)
+                (keys[run.arm],) = axis.plot(curve.index / 1000, curve[name], "o-", **style)
         for axis, label in zip(panels, OVER_TIME.values(), strict=True):
             axis.set(title=label, xlim=(0, None), ylim=(0, 1.1 * max(1, axis.dataLim.ymax)))
     figure.supxlabel("training step (thousands)", fontsize=10)

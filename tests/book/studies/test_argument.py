@@ -55,6 +55,7 @@ def test_row_i_fills_in_as_its_runs_come(lasting, count, cells):
     assert lines["I"].cells()[1:] == cells and math.isfinite(lines["I"].gain.low) == (count > 4)
     assert ("fewer seeds" in argument.notes({"I": lines["I"]})) == (count == 5)
     assert ("only I" in argument.like_the_paper(lines)) == (count > 1)
+    assert len(cause.courses_to_draw()) == 5
 
 
 def test_the_figure_counts_usable_dimensions_wherever_a_run_has_their_supports(lasting):
