@@ -103,7 +103,8 @@ def in_five_sentences() -> str:
 
 Row M is the closest to the paper: {argument.like_the_paper(row)}. But one seed settles none of its
 differences, and its open start has not been run. One seed of a narrow ResNet (row N) keeps nearly every
-feature alive. There the gain is only {row["N"].gain.text()}, and {row["N"].opened.text()} when started open.
+feature alive. There the gain is {row["N"].gain.text()}, with shuffled labels {row["N"].shuffled.text()}, and
+started open {row["N"].opened.text()}; that seed settles nothing either.
 """
 
 
