@@ -5,11 +5,11 @@ from . import refit as refit
 from .auditing.audits import audit as audit
 from .comparing import compare as compare
 from .config import Config as Config
-from .data import default_data as default_data
 from .display.explanation import explain as explain
 from .display.reporting import report as report
 from .head import GatedHead as GatedHead
 from .parts.registry import register as register
+from .readers import default_data as default_data
 from .runs.embedding import embed as embed
 from .runs.evaluation import evaluate as evaluate
 from .runs.folder import Run as Run

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from .config import OWN_ENCODER, Config
-from .data import disk_arrays
 from .display.comparison import Comparison
 from .parts import registry
 from .runs.claiming import is_known, training_code
@@ -17,7 +16,7 @@ from .runs.rows import check_labelled, floor_of, row_of
 from .runs.settings import configured, resolved
 from .runs.training import train
 from .scoring.controls import check_density
-from .system import UserError, hardware, messages
+from .system import UserError, hardware, hashing, messages
 from .system.files import write_atomically, writing_to
 from .system.locations import data_folder
 
@@ -95,10 +94,12 @@ class _Renewal:
 
     def __init__(self, jobs: list[tuple[str, Config]], out: str | Path | None, fresh: bool) -> None:
         code, place = training_code(), out and Path(out).expanduser().resolve()
-        key = disk_arrays.digest([(name, config.identity()) for name, config in jobs], str(place), code)
+        key = hashing.digest([(name, config.identity()) for name, config in jobs], str(place), code)
         self.path, self.fresh, self.done = data_folder() / "comparisons" / f"{key}.fresh", fresh, 0
         # As in `train`: code that may have been edited since the stop starts again.
-        known = all(is_known({"code": code, "parts": registry.own(config)}) for _, config in jobs)
+        known = all(
+            is_known({"code": code, "parts": registry.registered_parts(config)}) for _, config in jobs
+        )
         if fresh and known:
             with contextlib.suppress(FileNotFoundError):
                 self.done = int(self.path.read_text())
@@ -136,8 +137,8 @@ def _unused(config: Config) -> dict[str, str]:
             "it has its own head",
             ("method", "gate", "gate_steps", "gate_lr_ratio", "remedy"),
         ),
-        (config.fitted, f"its method is {config.method}", (*_OF_LARS, *_OF_A_PROJECTOR)),
-        (not config.fitted, f"its method is {config.method}", ("active",)),
+        (config.is_baseline, f"its method is {config.method}", (*_OF_LARS, *_OF_A_PROJECTOR)),
+        (not config.is_baseline, f"its method is {config.method}", ("active",)),
         (config.method != "autoencoder", f"its method is {config.method}", ("autoencoder_rate",)),
         (config.method == "kmeans", "k-means is fitted at once", ("steps", "batch_size")),
         (not config.frozen, "its backbone trains", ("standardise", "cached_views")),

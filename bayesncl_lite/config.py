@@ -190,7 +190,7 @@ class Config:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, _validated(field, getattr(self, field.name)))
-        if self.remedy != "none" and self.fitted:
+        if self.remedy != "none" and self.is_baseline:
             raise UserError(f"remedy {self.remedy} is for a contrastive method, not for {self.method}")
         if self.remedy != "none" and self.method == "cl":
             raise UserError(
@@ -220,7 +220,7 @@ class Config:
         return self.pretrained or bool(self.frozen_from)
 
     @property
-    def fitted(self) -> bool:
+    def is_baseline(self) -> bool:
         """Whether the head is a rival, which fits itself and has no contrastive loss."""
         return self.method in RIVALS and self.head == "gated"
 

@@ -1,1 +1,1 @@
-"""Scores of anyone's features, with the readers of their files."""
+"""Scores of anyone's features."""

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from ..data.joining import Names, Rows, paired
 from ..metrics import per_dimension
+from ..readers.joining import Names, Rows, paired
 from ..scoring.controls import check_density, thinned
 from ..scoring.monosemanticity import monosemanticity
 from ..scoring.subject import Labelled, support

@@ -11,15 +11,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..data.joining import Names, Rows, paired, real_names
-from ..data.label_table import read_labels
-from ..data.labels import as_array, class_names, class_numbers, classes_among, warn_of_unlabelled
-from ..data.tables import FRAME_SUFFIXES, INDEX_NAME, counts_up, file_and_key, is_label_name
 from ..metrics import check_table
+from ..readers import arrays
+from ..readers.feature_table import read_features
+from ..readers.joining import Names, Rows, paired, real_names
+from ..readers.label_table import read_labels
+from ..readers.labels import as_array, class_names, class_numbers, classes_among, warn_of_unlabelled
+from ..readers.tables import FRAME_SUFFIXES, INDEX_NAME, counts_up, file_and_key, is_label_name
 from ..system import UserError
 from ..system.formats import check_file
-from . import arrays
-from .feature_table import read_features
 
 SUFFIXES = (*arrays.SUFFIXES, *FRAME_SUFFIXES, ".csv", ".tsv", ".txt")
 

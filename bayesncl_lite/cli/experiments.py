@@ -9,9 +9,8 @@ from typing import Any
 
 from ..comparing import compare
 from ..config import PRESETS, Config
-from ..data import disk_arrays
 from ..runs.folder import PLACES
-from ..system import UserError, outputs
+from ..system import UserError, hashing, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
 from ..system.locations import CHECKOUT, data_folder
@@ -84,7 +83,7 @@ def _compare(arguments: argparse.Namespace) -> None:
         for parts in itertools.product(*choices)
     }
     own_name = (
-        f"{disk_arrays.digest(arms, arguments.seeds, arguments.preset, arguments.density, shared)[:10]}.csv"
+        f"{hashing.digest(arms, arguments.seeds, arguments.preset, arguments.density, shared)[:10]}.csv"
     )
     inputs = [
         Path(each[key]).expanduser() for each in (shared, *arms.values()) for key in PLACES if key in each

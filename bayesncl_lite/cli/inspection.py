@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from ..auditing.audits import Audit, audit
-from ..data.tables import file_and_key
 from ..display.explanation import explain
 from ..display.reporting import report
+from ..readers.tables import file_and_key
 from ..runs.embedding import destinations, embed
 from ..runs.folder import load
 from ..system import UserError, outputs

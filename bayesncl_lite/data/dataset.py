@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import disk_arrays
+from ..system import disk_arrays, hashing
 
 UNLABELLED = -1  # the label of an image that is trained on and left out of the scores
 
@@ -45,7 +45,7 @@ class Split:
             return None if values is None else disk_arrays.select(values, rows)
 
         described = map(of, (self.images, self.labels, self.backgrounds, self.names, self.hashes))
-        content = self.content and disk_arrays.digest(self.content, rows.tolist())
+        content = self.content and hashing.digest(self.content, rows.tolist())
         return Split(*described, content, of(self.views))  # type: ignore[call-arg,arg-type]
 
     def where(self, kept: Tensor | list[bool]) -> "Split":
@@ -56,7 +56,7 @@ class Split:
     def digest(self) -> str:
         """Changes when any pixel does."""
         values = self.images if self.views is None else self.views
-        return disk_arrays.digest(
+        return hashing.digest(
             tuple(values.shape), self.content or hashlib.sha256(values.contiguous().numpy().data).hexdigest()
         )
 
@@ -90,7 +90,7 @@ class Dataset:
         labels = [
             None if split.labels is None else split.labels.tolist() for split in (self.train, self.test)
         ]
-        return disk_arrays.digest(self.test.digest(), labels)
+        return hashing.digest(self.test.digest(), labels)
 
 
 def balanced_order(labels: Tensor | None, count: int) -> Tensor:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from .. import plots
 from ..config import Config
-from ..data.pictures import data_url
+from ..readers.pictures import data_url
 from ..scoring.paired import above, effects, interval, mean_and_spread
 from ..scoring.table import SCORES
 from ..system import UserError

@@ -11,11 +11,11 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ..data import objects
-from ..data.pictures import data_url
 from ..gates import Encoding
 from ..metrics import ACTIVE
 from ..model import Encoder
+from ..readers import objects
+from ..readers.pictures import data_url
 from ..runs.embedding import inputs_for
 from ..runs.encoding import backbone_features, head_stages
 from ..runs.folder import Run, method_name, opened

@@ -15,12 +15,13 @@ from torch import Tensor
 
 from ..auditing.audits import Audit, Audits, audit_classes
 from ..config import Config
-from ..data import ReadingRules, objects
-from ..data.joining import Rows, paired
-from ..data.pictures import data_url
-from ..data.splitting import warn_of_faults
+from ..data import ReadingRules
 from ..metrics import ACTIVE
 from ..model import Encoder
+from ..readers import objects
+from ..readers.joining import Rows, paired
+from ..readers.pictures import data_url
+from ..readers.splitting import warn_of_faults
 from ..runs.encoding import head_stages, on_device, split_features
 from ..runs.evaluation import evaluate
 from ..runs.folder import Run, method_name, opened

@@ -67,19 +67,19 @@ def register(kind: str, name: str, function: Callable, *, frozen: bool = False) 
     _registered[kind, name] = function
 
 
-def own(config: Config) -> dict[str, str]:
+def registered_parts(config: Config) -> dict[str, str]:
     """The names of the registered parts that `config` uses, by kind."""
     return {kind: getattr(config, kind) for kind in PARTS if (kind, getattr(config, kind)) in _registered}
 
 
 def named(config: Config) -> str:
     """Those parts, for a message."""
-    return " or ".join(f"the {kind} {name!r}" for kind, name in own(config).items())
+    return " or ".join(f"the {kind} {name!r}" for kind, name in registered_parts(config).items())
 
 
 def backbone_of(config: Config) -> tuple[nn.Module, int]:
     """A new backbone, and the width of its features."""
-    if "backbone" not in own(config):
+    if "backbone" not in registered_parts(config):
         return BACKBONES[kind_of(config.backbone)](config)
     label = f"the backbone {config.backbone!r}"
     module = _own_copy(_registered["backbone", config.backbone](config), label)
@@ -88,7 +88,7 @@ def backbone_of(config: Config) -> tuple[nn.Module, int]:
 
 def head_of(config: Config, width: int) -> Head:
     """A new head with its objective, for features of this `width`."""
-    if config.fitted:
+    if config.is_baseline:
         return heads.RIVALS[config.method](width, config)
     head: Head
     if config.head == "gated":
@@ -109,13 +109,13 @@ def head_of(config: Config, width: int) -> Head:
     return head
 
 
-def tried(model: nn.Module, head: Head, inputs: Tensor, config: Config) -> Encoding:
+def check_trainable(model: nn.Module, head: Head, inputs: Tensor, config: Config) -> Encoding:
     """One pass through a model with registered parts, which refuses any that could not train."""
     label = f"the objective {config.objective!r}"
     with _OnlyTrained(model.parameters(), config):
         encoding = model(inputs)
         loss = _shaped(head.contrastive(encoding), torch.Size(), label)
-    if "objective" in own(config) and not loss.requires_grad:
+    if "objective" in registered_parts(config) and not loss.requires_grad:
         raise UserError(f"{label} must return a loss that has a gradient")
     return encoding
 

@@ -30,7 +30,7 @@ class Accelerated(Learner):
         # The backbone is nearly all of a GPU's work. On a CPU its compiled pooling is slower than eager.
         self.backbone = hardware.compiled(model.backbone, device, config.compile and device.type == "cuda")
         # Heads alone spend half their time outside matrix products, in work that the compiler fuses.
-        fuse = config.compile and config.frozen and alone and not registry.own(config)
+        fuse = config.compile and config.frozen and alone and not registry.registered_parts(config)
         self.compiled_loss = hardware.compiled(super().loss, device, fuse)
         self.replica = None if alone else distributed.replicated(_Encoding(model, super().encode), device)
         graphs = config.cuda_graphs and device.type == "cuda" and alone

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..system import UserError
 from ..system.files import write_atomically
-from ..system.formats import inert, read_tensors, write_tensors
+from ..system.formats import escape_formula, read_tensors, write_tensors
 from .folder import CHECKPOINT, DYNAMICS, HISTORY, WEIGHTS
 
 
@@ -48,7 +48,7 @@ class Checkpoint:
         write_tensors(folder / CHECKPOINT, tensors, metadata | {"checksum": _checksum(tensors, metadata)})
         write_tensors(folder / WEIGHTS, _under("model.", self.state), probe)
         write_tensors(folder / DYNAMICS, self.dynamics)
-        history = pd.DataFrame(self.history or {"epoch": []}).rename(columns=inert)
+        history = pd.DataFrame(self.history or {"epoch": []}).rename(columns=escape_formula)
         write_atomically(folder / HISTORY, history.to_csv(index=False))
         if finished:
             (folder / CHECKPOINT).unlink()

@@ -15,10 +15,10 @@ import filelock
 import torch
 
 from ..config import Config
-from ..data import Dataset, disk_arrays
-from ..data.splitting import record_of
+from ..data import Dataset
 from ..parts import registry
-from ..system import UserError, distributed, hardware, source
+from ..readers.splitting import record_of
+from ..system import UserError, distributed, hardware, hashing, source
 from ..system.files import PARTIAL, leftovers, write_atomically, writing_to
 from ..system.formats import read_tensors
 from ..system.locations import commit
@@ -58,7 +58,7 @@ def describe(config: Config, data: Dataset, device: torch.device, frozen_weights
         "format_version": FORMAT_VERSION,
         "commit": commit(),
         "code": training_code(),
-        "parts": registry.own(config),
+        "parts": registry.registered_parts(config),
         "config": dataclasses.asdict(config),
         "data_fingerprint": data.fingerprint(),
         "book_order": data.reading.book_order,
@@ -85,7 +85,7 @@ def default_folder(root: Path, config: Config, data: Dataset, manifest: Manifest
     if not is_known(manifest):
         return root / (stem + distributed.from_first(uuid.uuid4().hex[:8]))
     making = [manifest[key] for key in ("code", "dtype", "data_fingerprint", "frozen_weights")]
-    folder = root / (stem + disk_arrays.digest(config.identity(), making, data.scoring_fingerprint())[:8])
+    folder = root / (stem + hashing.digest(config.identity(), making, data.scoring_fingerprint())[:8])
     for stopped in () if folder.exists() else unfinished(root):
         with contextlib.suppress(UserError):
             same_data = stopped.name.startswith(f"{data.name}-")

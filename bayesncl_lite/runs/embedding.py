@@ -12,9 +12,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..data import disk_arrays, objects, stored_side
-from ..data.splitting import Entry, Source, warn_of_faults
-from ..system import UserError, hardware, outputs
+from ..readers import objects, stored_side
+from ..readers.splitting import Entry, Source, warn_of_faults
+from ..system import UserError, disk_arrays, hardware, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
 from .encoding import backbone_features, head_stages, on_device

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data import Split, disk_arrays, views
+from ..data import Split, views
 from ..data.neighbours import nearest_others
 from ..data.pairs import NeighbourPairs, Pairs, StoredPairs
 from ..gates import STAGES, Encoding
 from ..model import Encoder
 from ..parts import registry
 from ..parts.backbones import pixel_norm
-from ..system import UserError, hardware, progress_bar, source
+from ..readers import cache
+from ..system import UserError, disk_arrays, hardware, hashing, progress_bar, source
 
 BATCH_PIXELS = 2**18
 
@@ -186,11 +187,11 @@ def _cached(
                 yield h
 
     code = source.fingerprint("parts.backbones", "parts.pretrained", "data.views")
-    if "backbone" in registry.own(config) or code.endswith(source.PATCHED):  # nothing tells when that changes
+    if "backbone" in registry.registered_parts(config) or code.endswith(source.PATCHED):
         return torch.cat(list(batches())).view(shape)
     weights = hashlib.sha256()
     for tensor in model.backbone.state_dict().values():
         weights.update(tensor.cpu().numpy().tobytes())
     network = (config.backbone, pixel_norm(config), weights.hexdigest(), code)
-    key = disk_arrays.digest(network, split.digest(), config.image_size, count, recipe, str(dtype))
-    return disk_arrays.cached_array("features", key, shape, np.float32, batches)
+    key = hashing.digest(network, split.digest(), config.image_size, count, recipe, str(dtype))
+    return cache.cached_array("features", key, shape, np.float32, batches)

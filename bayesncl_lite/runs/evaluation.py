@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from ..config import BUILT_IN, OWN_ENCODER, Config
-from ..data import Dataset, ReadingRules, load_data, views
+from ..data import Dataset, ReadingRules, views
 from ..head import GatedHead, Head
 from ..model import Encoder
 from ..parts.registry import output_width
+from ..readers import load_data
 from ..scoring.collapse import features_collapsed
 from ..scoring.controls import check_density, thinned
 from ..scoring.subject import Labelled, Task
@@ -84,13 +85,13 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
     config, other = run.config, "data" in settings
     if not other and settings.get("holdout", 0) > config.holdout:
         raise UserError(f"the run held out {config.holdout} images, and may have trained on any more")
-    forgetful = config.data not in BUILT_IN and not run.memory and not other
+    forgetful = config.data not in BUILT_IN and not run.split_record and not other
     if forgetful and run.manifest.get("data_fingerprint") != run.data.fingerprint():
         doubt = "so the model may have seen some test images"
         warnings.warn(f"{config.data} has changed since training, {doubt}", stacklevel=3)
     changed = {name: value for name, value in settings.items() if other or value != getattr(config, name)}
     sizes = {split: changed.get(f"{split}_size") for split in ("train", "test")}
-    on_the_same_images = {"probe_epochs", "train_size", "test_size"} if run.memory else {"probe_epochs"}
+    on_the_same_images = {"probe_epochs", "train_size", "test_size"} if run.split_record else {"probe_epochs"}
     if changed.keys() <= on_the_same_images:
         data, model = run.data, copy.copy(run.model)
         model.config = config.replace(**changed)

@@ -24,16 +24,17 @@ import torch
 from torch import Tensor
 
 from ..config import BUILT_IN, FORMAT_1, PARTS, Config
-from ..data import Dataset, ReadingRules, balanced_order, load_data
-from ..data.splitting import SplitRecord, unseen
+from ..data import Dataset, ReadingRules, balanced_order
 from ..gates import Encoding
 from ..model import Encoder
 from ..parts import registry
 from ..parts.pretrained import without_download
+from ..readers import load_data
+from ..readers.splitting import SplitRecord, unseen
 from ..scoring.collapse import features_collapsed, loss_collapsed
 from ..scoring.dynamics import correlations
 from ..system import UserError, hardware
-from ..system.formats import inert, read_own_csv, read_tensors
+from ..system.formats import escape_formula, read_own_csv, read_tensors
 from ..system.locations import MODELS
 from . import probe
 from .encoding import encode, encode_features, head_stages, split_features
@@ -92,7 +93,7 @@ class Run:
         if not path.exists():
             return pd.DataFrame({"epoch": []})
         rows = read_own_csv(path, HISTORY_COLUMNS if self.config.epochs else ["epoch"], [])
-        return rows.rename(columns=lambda name: name[1:] if inert(name[1:]) == name else name)
+        return rows.rename(columns=lambda name: name[1:] if escape_formula(name[1:]) == name else name)
 
     @property
     def finished(self) -> bool:
@@ -115,7 +116,7 @@ class Run:
         config = self.config
         if not (config.epochs or "imported" in self.manifest):
             return False
-        if config.epochs and config.objective == "infonce" and not config.fitted:
+        if config.epochs and config.objective == "infonce" and not config.is_baseline:
             batch = min(config.batch_size, self.manifest.get("train_images", math.inf))
             if loss_collapsed(self.history.contrastive.tolist(), math.log(2 * batch - 1)):
                 return True
@@ -162,7 +163,7 @@ class Run:
             raise UserError(
                 f"{self.config.data} is gone; if the images have moved, name the place with --data"
             )
-        data = load_data(self.config, self.reading, self.memory)
+        data = load_data(self.config, self.reading, self.split_record)
         return without_seen(data, self.seen_by_backbone, self.config)
 
     @property
@@ -172,7 +173,7 @@ class Run:
         return ReadingRules(self.manifest.get("book_order", False), levels and tuple(levels), not known)
 
     @property
-    def memory(self) -> SplitRecord | None:
+    def split_record(self) -> SplitRecord | None:
         """For a user's data, the name and the hash of each image under `train` and `test`."""
         stored = self._images()
         return {split: stored[split] for split in ("train", "test")} if "train" in stored else None
@@ -181,7 +182,7 @@ class Run:
     def seen_by_backbone(self) -> list[str]:
         """The hashes of the images that the run named by `frozen_from` was trained on."""
         seen = self._images().get(SEEN_BY_BACKBONE)
-        if seen is None and self.memory and self.config.frozen_from:  # it does not say, so ask its source
+        if seen is None and self.split_record and self.config.frozen_from:
             with contextlib.suppress(UserError, OSError):
                 source = Run(self.config.frozen_from)
                 if source.weights_digest() == self.manifest.get("frozen_weights"):

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from ..config import Config
-from ..data import cifar, load_data
+from ..data import cifar
 from ..model import Encoder
 from ..parts.backbones import pixel_norm
+from ..readers import load_data
 from ..system import UserError
 from ..system.formats import load_tensors
 from . import claiming

@@ -62,7 +62,7 @@ def _outputs(model: Encoder, h: Tensor) -> dict[str, Tensor]:
 
 def _losses(model: Encoder, h: Tensor) -> dict[str, Tensor]:
     """The loss and each of its terms, on as many rows as a training step has. Any two serve as partners."""
-    if model.config.fitted or not model.config.epochs:
+    if model.config.is_baseline or not model.config.epochs:
         return {}
     head = copy.deepcopy(model.head).eval()  # an objective may keep state, such as a queue
     rows = torch.arange(2 * min(model.config.batch_size, 256)) % len(h)

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from ..config import BUILT_IN, Config
-from ..data import Dataset, disk_arrays, load_data
+from ..data import Dataset
 from ..head import GatedHead
 from ..model import Encoder
+from ..readers import load_data
 from ..scoring.controls import thinned
 from ..scoring.table import Scores, class_scores
-from ..system import UserError, hardware
+from ..system import UserError, hardware, hashing
 from .encoding import head_stages, on_device, split_features
 from .evaluation import evaluate
 from .folder import PLACES, Run
@@ -26,7 +27,7 @@ def check_labelled(config: Config) -> None:
 def fingerprints(data: Dataset) -> dict[str, str]:
     """`test_fingerprint` is the same for the same test images, at whatever size they are read."""
     test = data.test
-    tested = disk_arrays.digest(
+    tested = hashing.digest(
         test.names or test.digest(), data.name, test.labels is None or test.labels.tolist()
     )
     return {

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..config import BUILT_IN, OWN_ENCODER, PRESETS, Config, kind_of
-from ..data import Dataset, ReadingRules, archives, objects, stored_side
+from ..data import Dataset, ReadingRules
 from ..data.pairs import steps_per_epoch
 from ..metrics import check_table
 from ..parts.backbones import pixel_norm
+from ..readers import archives, objects, stored_side
 from ..system import UserError
 from .folder import PLACES, Run, run_folder
 
@@ -63,17 +64,17 @@ def resolved(config: Config) -> Config:
 def for_data(config: Config, data: Dataset) -> Config:
     """With the epochs that `steps` come to on this data. What cannot be trained on it is refused."""
     check_table(len(data.classes), config.dimensions)
-    if not config.frozen and (config.fitted or config.neighbours):
-        subject = f"method {config.method}" if config.fitted else "neighbours"
+    if not config.frozen and (config.is_baseline or config.neighbours):
+        subject = f"method {config.method}" if config.is_baseline else "neighbours"
         raise UserError(
             f"{subject} needs frozen features: use the preset photos, frozen_from or stored features"
         )
     views = config.cached_views if data.train.views is None else data.train.views.shape[1]
-    if config.frozen and views == 1 and not (config.fitted or config.neighbours):
+    if config.frozen and views == 1 and not (config.is_baseline or config.neighbours):
         raise UserError(
             "a partner needs 2 views or more of each image, or else neighbours, as in neighbours=10"
         )
-    if config.method == "kmeans" and config.fitted:
+    if config.method == "kmeans" and config.is_baseline:
         return config.replace(epochs=min(config.epochs, 1), steps=0)  # it is fitted at once
     per_epoch = steps_per_epoch(len(data.train), config)
     epochs = min(math.ceil(config.steps / per_epoch), config.max_epochs or config.steps)

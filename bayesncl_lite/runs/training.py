@@ -13,13 +13,14 @@ import torch
 from tqdm import tqdm
 
 from ..config import BUILT_IN, OWN_ENCODER, Config
-from ..data import Dataset, ReadingRules, balanced_order, load_data
+from ..data import Dataset, ReadingRules, balanced_order
 from ..data.pairs import Pairs, steps_per_epoch
 from ..metrics import check_table
 from ..model import Encoder
 from ..parts import registry
 from ..parts.heads import FittedHead
 from ..parts.pretrained import without_download
+from ..readers import load_data
 from ..scoring.dynamics import GradientRecorder, activity, snapshot_epochs
 from ..step import Learner
 from ..system import UserError, distributed, hardware, messages, progress_bar
@@ -92,10 +93,10 @@ def train_under(
         with claiming.claimed(folder, config, whole, manifest, fresh, wait=not named, seen=seen):
             reused = Run(folder).finished
             if not reused:
-                fit = _fit_at_once if config.fitted else _fit
+                fit = _fit_at_once if config.is_baseline else _fit
                 fit(folder, config, data, device, source, progress and first, on_epoch if first else None)
     run = Run(folder, class_names=config.class_names)
-    if not (reused and run.memory):
+    if not (reused and run.split_record):
         run.data = data
     if reused and progress and first:
         print(f"Reusing the finished run in {folder}", file=messages())
@@ -262,12 +263,14 @@ def _learner(
             learner.scaler.load_state_dict(saved.scaler)
     elif source:
         learner.model.backbone.load_state_dict(source.model.backbone.state_dict())
-    if registry.own(config):
+    if registry.registered_parts(config):
         trial = copy.deepcopy(learner.model)
         rows = torch.arange(len(data.train))[: config.batch_size].repeat(2)
         inputs = data.train.images[rows] if data.train.views is None else data.train.views[rows, 0]
         with hardware.seeded(device, 0):
-            encoding = registry.tried(trial, trial.head, plain_views(trial, inputs.to(device)), config)
+            encoding = registry.check_trainable(
+                trial, trial.head, plain_views(trial, inputs.to(device)), config
+            )
         check_table(len(data.classes), encoding.g.shape[1])
     return learner
 

@@ -30,11 +30,11 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # or it print
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
     """Text is quoted, and gets an apostrophe in front where a spreadsheet would run it as a formula."""
-    text = table.select_dtypes(exclude=["number", "bool"]).map(inert, na_action="ignore")
+    text = table.select_dtypes(exclude=["number", "bool"]).map(escape_formula, na_action="ignore")
     table.assign(**text).to_csv(file, index=False, quoting=csv.QUOTE_NONNUMERIC, encoding="utf-8-sig")
 
 
-def inert(name: str) -> str:
+def escape_formula(name: str) -> str:
     return "'" + name if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
 
 

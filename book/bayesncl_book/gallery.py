@@ -9,9 +9,9 @@ from torch import Tensor
 
 from bayesncl_book import models
 from bayesncl_lite import metrics
-from bayesncl_lite.data import load_data
 from bayesncl_lite.losses import unit
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.refit import refit_gate
 from bayesncl_lite.runs.encoding import head_stages, split_features
 from bayesncl_lite.runs.folder import Run

@@ -7,8 +7,8 @@ from bayesncl_book import Finding
 from bayesncl_book.ncl import LatentClasses, optimum
 from bayesncl_book.notebook import explorer
 from bayesncl_lite.data import scenes
-from bayesncl_lite.data.pictures import data_url
 from bayesncl_lite.explorers.base import Explorer, Slider
+from bayesncl_lite.readers.pictures import data_url
 from bayesncl_lite.system import UserError
 
 OBJECTS = ("bird", "plane", "boat", "car")

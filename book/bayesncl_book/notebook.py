@@ -15,9 +15,9 @@ from IPython import get_ipython
 from IPython.display import Markdown, display
 
 from bayesncl_lite.config import PRESETS
-from bayesncl_lite.data import default_data
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.plots import STYLE
+from bayesncl_lite.readers import default_data
 from bayesncl_lite.system import UserError
 
 _DATA_NAMES = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100", "scenes": "generated scenes"}

@@ -10,10 +10,11 @@ from torch import Tensor
 from bayesncl_book.gallery import Gallery, Gated
 from bayesncl_book.sheet import Sheet, SheetExplorer, prior_slider
 from bayesncl_lite import metrics
-from bayesncl_lite.data import default_data, scenes
-from bayesncl_lite.data.pictures import data_url
+from bayesncl_lite.data import scenes
 from bayesncl_lite.explorers.base import Explorer
 from bayesncl_lite.losses import unit
+from bayesncl_lite.readers import default_data
+from bayesncl_lite.readers.pictures import data_url
 from bayesncl_lite.system import UserError
 
 BLUE_OVER_RED = 30  # of 255, in a pixel that counts as sky

@@ -6,8 +6,8 @@ from typing import Any
 from bayesncl_book.gallery import Gallery, Gated
 from bayesncl_book.sheet import Sheet, SheetExplorer, prior_slider
 from bayesncl_lite import metrics
-from bayesncl_lite.data.pictures import data_url
 from bayesncl_lite.explorers.base import Explorer
+from bayesncl_lite.readers.pictures import data_url
 from bayesncl_lite.scoring.controls import MIN_SUPPORT
 from bayesncl_lite.system import UserError
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from bayesncl_book.gallery import Gallery
 from bayesncl_lite import metrics
-from bayesncl_lite.data.pictures import data_url
 from bayesncl_lite.explorers.base import Explorer, Slider
+from bayesncl_lite.readers.pictures import data_url
 
 SCRIPTS = Path(__file__).parent / "scripts"
 COLUMNS = 64

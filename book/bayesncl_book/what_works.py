@@ -15,9 +15,10 @@ from bayesncl_book.studies.measures import unpacked
 from bayesncl_book.studies.what_works import TOP_IMAGES
 from bayesncl_lite import plots
 from bayesncl_lite.config import Config
-from bayesncl_lite.data import cifar, load_data
+from bayesncl_lite.data import cifar
 from bayesncl_lite.display.comparison import seeds_by_arm
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.runs.encoding import split_features
 from bayesncl_lite.scoring.paired import above, effects, mean_and_spread
 from bayesncl_lite.scoring.table import SCORES

@@ -5,9 +5,10 @@ import torch
 
 import bayesncl_lite as bl
 from bayesncl_book import models
-from bayesncl_lite.data import cifar, load_data
+from bayesncl_lite.data import cifar
 from bayesncl_lite.data.pairs import Pairs
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.system.formats import read_tensors, write_tensors
 
 

@@ -16,8 +16,8 @@ import bayesncl_lite as bl
 from bayesncl_book import gallery as galleries
 from bayesncl_book import models, pair, pictures
 from bayesncl_lite.data import cifar
-from bayesncl_lite.data.pictures import data_url
 from bayesncl_lite.metrics import ACTIVE
+from bayesncl_lite.readers.pictures import data_url
 from bayesncl_lite.refit import refit_gate
 from bayesncl_lite.runs.encoding import encode
 

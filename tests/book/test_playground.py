@@ -13,9 +13,9 @@ from test_lab import lab_tab, run  # noqa: F401
 
 from bayesncl_book import playground
 from bayesncl_book.playground.widget import Playground, script
-from bayesncl_lite.data import load_data
 from bayesncl_lite.metrics import share_passed
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.scoring.controls import dimension_controls, summarise
 from bayesncl_lite.step import Learner
 

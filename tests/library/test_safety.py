@@ -18,7 +18,8 @@ from PIL import Image
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
 from bayesncl_lite.cli import main
-from bayesncl_lite.data import ReadingRules, load_data, pictures, scenes
+from bayesncl_lite.data import ReadingRules, scenes
+from bayesncl_lite.readers import load_data, pictures
 from bayesncl_lite.runs import folder as runs
 from bayesncl_lite.system.formats import read_tensors, write_tensors
 from bayesncl_lite.system.locations import data_folder

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 import bayesncl_lite as bl
-from bayesncl_lite.data import load_data
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.runs.encoding import split_features, view_features
 from bayesncl_lite.scoring.table import class_scores
 

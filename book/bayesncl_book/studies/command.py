@@ -7,10 +7,9 @@ from pathlib import Path
 
 from bayesncl_lite.cli.arguments import add_settings, settings_of
 from bayesncl_lite.config import PRESETS
-from bayesncl_lite.data import disk_arrays
 from bayesncl_lite.display.comparison import Comparison
 from bayesncl_lite.runs.claiming import training_code
-from bayesncl_lite.system import UserError, outputs
+from bayesncl_lite.system import UserError, hashing, outputs
 
 from .. import tables
 from . import records
@@ -48,7 +47,7 @@ def _study(arguments: argparse.Namespace) -> None:
     name, jobs = arguments.name, _chosen_jobs(arguments)
     folder = arguments.results or records.results_folder()
     # It marks a repeat of these very runs, by this very code, until that repeat is complete.
-    unfinished = f"{name}-{disk_arrays.digest([job.key for job in jobs], training_code())[:10]}.unfinished"
+    unfinished = f"{name}-{hashing.digest([job.key for job in jobs], training_code())[:10]}.unfinished"
     if arguments.fresh:
         folder = records.repeat_folder(folder, unfinished)
         print(f"Repeating in {folder}")

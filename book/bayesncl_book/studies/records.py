@@ -9,10 +9,9 @@ from typing import Any
 import filelock
 import pandas as pd
 
-from bayesncl_lite.data import disk_arrays
-from bayesncl_lite.system import UserError
+from bayesncl_lite.system import UserError, hashing
 from bayesncl_lite.system.files import write_atomically
-from bayesncl_lite.system.formats import inert, read_own_csv
+from bayesncl_lite.system.formats import escape_formula, read_own_csv
 from bayesncl_lite.system.locations import CHECKOUT, data_folder
 
 FORMAT_VERSION = 1
@@ -58,7 +57,7 @@ def read_file(path: Path, **options: Any) -> pd.DataFrame:
 def read(study: str, scale: str | None = None) -> pd.DataFrame:
     """The book's rows for a study together with the reader's own; with `scale`, only those at that preset."""
     paths = [folder / f"{study}.csv" for folder in dict.fromkeys((SHIPPED, results_folder()))]
-    files = [_parsed(path, disk_arrays.contents(path) if path.exists() else "") for path in paths]
+    files = [_parsed(path, hashing.contents(path) if path.exists() else "") for path in paths]
     rows = pd.concat([rows for rows in files if len(rows)] or files[:1], ignore_index=True)
     rows = rows.drop_duplicates(KEY[:-1], keep="last")
     return rows if scale is None else rows[rows.scale == scale]
@@ -84,7 +83,7 @@ def append(path: Path, row: dict[str, Any]) -> None:
 def _cell(value: Any) -> str:
     """Numbers stay numbers, and text stays text in a spreadsheet."""
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
-    return text if _NUMBERS.fullmatch(text) else inert(text)
+    return text if _NUMBERS.fullmatch(text) else escape_formula(text)
 
 
 @functools.cache

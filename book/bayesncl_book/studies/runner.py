@@ -17,7 +17,7 @@ from bayesncl_book.studies import acceleration, cost, records, sparsity
 from bayesncl_book.studies.grids import STUDIES, Study, declared
 from bayesncl_book.studies.records import FROZEN
 from bayesncl_lite.config import BUILT_IN, FORMAT_1, Config
-from bayesncl_lite.data import load_data
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.runs.accelerated import Accelerated
 from bayesncl_lite.runs.claiming import training_code
 from bayesncl_lite.runs.encoding import stages_by_batch_statistics

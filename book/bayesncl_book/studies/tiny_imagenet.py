@@ -10,11 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from bayesncl_book.studies import measures, sparsity
-from bayesncl_lite.data import disk_arrays
 from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.runs.encoding import encode, stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
-from bayesncl_lite.system import UserError
+from bayesncl_lite.system import UserError, disk_arrays, hashing
 from bayesncl_lite.system.files import replacing
 
 BOX = ["left", "top", "right", "bottom"]  # the last pixels inside
@@ -38,7 +37,7 @@ def packed(folder: Path) -> Path:
         if int(path.stem.rpartition("_")[2]) < PER_CLASS
     )
     test = [folder / "val/images" / name for name in val.file]
-    key = disk_arrays.digest(table.read_text(), [(path.name, path.stat().st_size) for path in train + test])
+    key = hashing.digest(table.read_text(), [(path.name, path.stat().st_size) for path in train + test])
     path = disk_arrays.cache_folder("packed", key) / "tiny-imagenet.npz"
     with disk_arrays.filling(path.parent):
         if not path.exists():

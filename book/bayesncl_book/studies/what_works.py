@@ -24,7 +24,7 @@ def at_equal_density(run: Run) -> dict[str, float]:
         scores = class_scores(thinned(g, density), labels, KEPT, retrieval=True)
         columns |= {f"{prefix}.{name}": value for name, value in scores.items()}
     classes = run.data.train.labels
-    if run.config.neighbours and not run.config.fitted and classes is not None:
+    if run.config.neighbours and not run.config.is_baseline and classes is not None:
         floor = floor_of(run, HELD["held"])
         columns |= {f"untrained.{name}": floor[name] for name in KEPT}
         nearest = nearest_others(split_features(run.model, run.data.train), run.config, progress=False)

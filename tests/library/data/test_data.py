@@ -16,7 +16,8 @@ from torchvision.datasets import CIFAR100
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
 from bayesncl_lite.cli import main
-from bayesncl_lite.data import Split, cifar, load_data, scenes
+from bayesncl_lite.data import Split, cifar, scenes
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.runs import evaluation
 
 

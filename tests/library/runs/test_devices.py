@@ -14,9 +14,9 @@ import torch.multiprocessing
 from conftest import stop_after
 
 import bayesncl_lite as bl
-from bayesncl_lite.data import load_data
 from bayesncl_lite.data.pairs import Pairs
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.readers import load_data
 from bayesncl_lite.runs import folder as runs
 from bayesncl_lite.runs import training
 from bayesncl_lite.runs.accelerated import Accelerated

@@ -171,9 +171,9 @@ def test_fresh_in_an_old_folder_is_as_in_a_new_one(tiny, tmp_path):
     with pytest.raises(bl.UserError, match="spike_limit is 0.0 there, 5.0 here.*give its settings"):
         bl.train(config, out=old)
     again = bl.train(config, out=old, fresh=True)
-    assert (again.config, again.memory, again.weights_digest()) == (
+    assert (again.config, again.split_record, again.weights_digest()) == (
         new.config,
-        new.memory,
+        new.split_record,
         new.weights_digest(),
     )
 
@@ -235,11 +235,11 @@ def test_heads_are_not_scored_on_what_their_backbone_trained_on(tiny, tmp_path):
     )
     config = tiny.replace(data=tmp_path / "images", epochs=1)
     encoder = bl.train(config, method="cl", out=tmp_path / "encoder")
-    seen = {image for _, image in encoder.memory["train"]}
+    seen = {image for _, image in encoder.split_record["train"]}
     with pytest.warns(UserWarning, match="also training images"):
         heads = bl.train(config, labels=tmp_path / "labels.csv", frozen_from=encoder.folder)
         shutil.rmtree(encoder.folder)
-        unseen = [image for _, image in heads.memory["test"] if image not in seen]
+        unseen = [image for _, image in heads.split_record["test"] if image not in seen]
         assert 0 < len(unseen) < 30 and list(heads.data.test.hashes) == unseen
         assert bl.evaluate(heads.folder)["test_images"] == len(unseen)
         assert bl.evaluate(heads.folder, data=config.data, labels=heads.config.labels)["test_images"] == len(

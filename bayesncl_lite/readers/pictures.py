@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
+from ..data.dataset import ReadingRules
 from ..system import UserError
-from .dataset import ReadingRules
 
 Picture = Path | Image.Image | np.ndarray  # an array is [H, W], [H, W, C] or [C, H, W]
 Extent = tuple[float, float, bool]  # of pictures of over 8 bits: least and largest value, and whether floats

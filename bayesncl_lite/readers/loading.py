@@ -5,9 +5,10 @@ from collections import Counter
 from pathlib import Path
 
 from ..config import BUILT_IN, Config
+from ..data import cifar, scenes
+from ..data.dataset import Dataset, ReadingRules, balanced_order, proportional_order
 from ..system import UserError
-from . import archives, cifar, decoding, folders, scenes, splitting
-from .dataset import Dataset, ReadingRules, balanced_order, proportional_order
+from . import archives, decoding, folders, splitting
 from .tables import Table
 
 
@@ -17,9 +18,9 @@ def default_data() -> str:
 
 
 def load_data(
-    config: Config, reading: ReadingRules | None = None, memory: splitting.SplitRecord | None = None
+    config: Config, reading: ReadingRules | None = None, record: splitting.SplitRecord | None = None
 ) -> Dataset:
-    """The data that `config` names, cut to its sizes. Given a run's `memory`, the images that it had."""
+    """The data that `config` names, cut to its sizes. Given a run's `record`, the images that it had."""
     whole = _read(config, reading or ReadingRules())
     if config.class_names:
         whole = dataclasses.replace(whole, classes=_shown_names(whole.classes, Path(config.class_names)))
@@ -34,8 +35,8 @@ def load_data(
     dataset = dataclasses.replace(
         whole, train=train.subset(config.train_size), test=test.subset(config.test_size)
     )
-    if memory and memory != splitting.record_of(dataset):
-        return splitting.as_remembered(whole, memory, config.data)
+    if record and record != splitting.record_of(dataset):
+        return splitting.as_recorded(whole, record, config.data)
     return dataset
 
 
@@ -73,7 +74,16 @@ def _built_in(config: Config, reading: ReadingRules) -> Dataset:
     if config.data == "scenes":
         sizes = (config.train_size or 25_000) + config.holdout, config.test_size or 10_000
         return scenes.dataset(*sizes, config.sky_prevalence)
-    return cifar.in_book_order(cifar.read(config.data)) if reading.book_order else cifar.read(config.data)
+    data = read_cifar(config.data)
+    return cifar.in_book_order(data) if reading.book_order else data
+
+
+def read_cifar(name: str) -> Dataset:
+    """An archive in another form than the usual one is read as any user's file is."""
+    path, rules = cifar.archive_path(name), ReadingRules()
+    if not path.exists():
+        return cifar.read_download(name)
+    return cifar.read_archive(name) or decoding.decoded(archives.read(path, rules), path, cifar.SIDE, rules)
 
 
 def _shown_names(classes: tuple[str, ...], path: Path) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from cases import NAMES, save, square
 
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
-from bayesncl_lite.data import load_data
+from bayesncl_lite.readers import load_data
 
 CLASSES = np.random.default_rng(0).choice(NAMES, 30)
 TABLE = pd.DataFrame({"file": [f"{n}.png" for n in range(30)], "label": CLASSES}).sort_values("file")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 
-from ..data.joining import Names, Rows
-from ..data.labels import as_array
-from ..data.tables import INDEX_NAME
 from ..system import UserError
 from ..system.formats import NUMPY_SUFFIXES, LazyArray, load_tensors, naming_damage, read_arrays
+from .joining import Names, Rows
+from .labels import as_array
+from .tables import INDEX_NAME
 
 SUFFIXES = (*NUMPY_SUFFIXES, ".safetensors", ".pt", ".pth")
 _USUAL_KEYS = {

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..system import UserError, and_more
+from ..system import UserError, and_more, hashing
 from ..system.formats import read_lines
-from . import disk_arrays, pictures
+from . import pictures
 from .label_table import labels_of_images
 from .labels import classes_among
 from .splitting import Entry, Source
@@ -88,7 +88,7 @@ def _source(root: Path, files: list[tuple[Path, str | None, str | None]]) -> Sou
     entries = [Entry(_name(path, root), label, split) for path, label, split in files]
     paths = [path for path, _, _ in files]
     classes, divided = classes_among(entry.label for entry in entries), any(entry.split for entry in entries)
-    signature = disk_arrays.digest(entries, list(map(disk_arrays.stamp, paths)))
+    signature = hashing.digest(entries, list(map(hashing.stamp, paths)))
     return Source(entries, lambda: paths, lambda: pictures.deep_images(paths), classes, divided, signature)
 
 

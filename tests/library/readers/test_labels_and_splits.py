@@ -14,7 +14,7 @@ from torchvision.datasets import ImageFolder
 
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
-from bayesncl_lite.data import archives, load_data, objects
+from bayesncl_lite.readers import archives, load_data, objects
 
 PICTURES, LABELS = np.stack([square(number) for number in range(90)]), np.arange(90) % 3
 

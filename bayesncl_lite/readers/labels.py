@@ -11,8 +11,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..data.dataset import UNLABELLED
 from ..system import UserError
-from .dataset import UNLABELLED
 
 
 class SeveralLabels(UserError):

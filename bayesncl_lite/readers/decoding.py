@@ -6,8 +6,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from . import disk_arrays, pictures
-from .dataset import Dataset, ReadingRules, Split
+from ..data.dataset import Dataset, ReadingRules, Split
+from ..system import disk_arrays, hashing
+from . import cache, pictures
 from .labels import class_numbers
 from .splitting import Divider, Source, hash_of, warn_of_faults
 
@@ -17,11 +18,11 @@ SPLITS = ("train", "test")
 
 def decoded(source: Source, path: Path, side: int, reading: ReadingRules, variant: object = "") -> Dataset:
     """The images of `source`, which lies at `path`. Each side and variant of a path has its own cache."""
-    key = disk_arrays.digest(str(path.resolve()), side, variant, reading.first_rules)
+    key = hashing.digest(str(path.resolve()), side, variant, reading.first_rules)
     folder = disk_arrays.cache_folder("images", key)
 
     def version(extent: pictures.Extent | None) -> str:
-        return disk_arrays.digest(VERSION, source.signature, pictures.levels_for(extent, reading))
+        return hashing.digest(VERSION, source.signature, pictures.levels_for(extent, reading))
 
     def fill(files: dict[str, BinaryIO]) -> dict[str, Any]:
         listed: dict[str, list] = {split: [] for split in SPLITS}
@@ -35,10 +36,10 @@ def decoded(source: Source, path: Path, side: int, reading: ReadingRules, varian
         return {"version": version(source.extent), "extent": source.extent, **faults, **listed}
 
     size = len(source.entries) * side * side * 3
-    notes, files = disk_arrays.cached_files(
+    notes, files = cache.cached_files(
         folder, SPLITS, size, fill, is_current=lambda notes: notes["version"] == version(notes["extent"])
     )
-    warn_of_faults(notes["skipped"], notes["dark"], path, folder / disk_arrays.INDEX)
+    warn_of_faults(notes["skipped"], notes["dark"], path, folder / cache.INDEX)
     present = {label for split in SPLITS for _, label, _ in notes[split]}
     classes = tuple(name for name in source.classes if name in present)
 
@@ -46,7 +47,7 @@ def decoded(source: Source, path: Path, side: int, reading: ReadingRules, varian
         names, labels, hashes = (tuple(row[column] for row in notes[split]) for column in range(3))
         images = disk_arrays.open_mapped(files[split], (len(names), side, side, 3), np.uint8)
         numbers = class_numbers(labels, classes) if classes else None
-        return Split(images, numbers, names=names, hashes=hashes, content=disk_arrays.contents(files[split]))
+        return Split(images, numbers, names=names, hashes=hashes, content=hashing.contents(files[split]))
 
     name = path.stem if path.is_file() else path.name
     scaled = dataclasses.replace(reading, levels=pictures.levels_for(notes["extent"], reading))

@@ -6,7 +6,7 @@ import layouts
 import pytest
 
 import bayesncl_lite as bl
-from bayesncl_lite.data import splitting
+from bayesncl_lite.readers import splitting
 
 RELEASES = json.loads(layouts.RECORD.read_text())
 

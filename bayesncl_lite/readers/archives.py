@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..system import UserError
+from ..data.dataset import Dataset, ReadingRules, Split
+from ..system import UserError, hashing
 from ..system.formats import NUMPY_SUFFIXES, read_arrays
-from . import disk_arrays, pictures
-from .dataset import Dataset, ReadingRules, Split
+from . import pictures
 from .labels import SeveralLabels, class_name, class_names, class_numbers, classes_among
 from .splitting import Divider, Entry, Source, hash_of, seeded_sides
 
@@ -33,7 +33,7 @@ _LABELS_OF = _WHOLE | _TRAIN | _HELD_OUT
 
 
 def read(path: Path, reading: ReadingRules) -> Source:
-    return source_of(read_arrays(path), path, reading, disk_arrays.digest(disk_arrays.stamp(path)))
+    return source_of(read_arrays(path), path, reading, hashing.digest(hashing.stamp(path)))
 
 
 def is_archive(path: Path) -> bool:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..data import tables
-from ..data.joining import Rows
-from ..data.tables import INDEX_NAME, Table, column_name, counts_up, is_label_name
 from ..system import UserError
+from . import tables
+from .joining import Rows
+from .tables import INDEX_NAME, Table, column_name, counts_up, is_label_name
 
 MIN_ID_ROWS = 8  # fewer whole numbers may all differ by chance
 

@@ -13,7 +13,9 @@ import torch
 from PIL import Image
 
 import bayesncl_lite as bl
-from bayesncl_lite.data import ReadingRules, disk_arrays, load_data, pictures
+from bayesncl_lite.data import ReadingRules
+from bayesncl_lite.readers import load_data, pictures
+from bayesncl_lite.system import disk_arrays
 from bayesncl_lite.system.locations import data_folder
 
 RED = (200, 30, 30)
@@ -263,7 +265,8 @@ def test_large_selections_go_to_disk_and_are_the_same(tmp_path, monkeypatch):
 MEMORY_SCRIPT = """
 import PIL.Image, sys, torch, bayesncl_lite as bl
 from bayesncl_lite.data import pairs
-from bayesncl_lite.data import load_data, disk_arrays
+from bayesncl_lite.readers import load_data
+from bayesncl_lite.system import disk_arrays
 disk_arrays.IN_MEMORY_BYTES = pairs.RESIDENT_BYTES = 2**20
 def own():
     return 1024 * next(int(line.split()[1]) for line in open("/proc/self/status") if "RssAnon" in line)

@@ -15,11 +15,11 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset, IterableDataset, Subset
 
+from ..data.dataset import ReadingRules
 from ..system import UserError
 from ..system.files import replacing, writing_to
 from ..system.locations import data_folder
 from . import archives, folders, pictures
-from .dataset import ReadingRules
 from .labels import as_array, class_names
 from .splitting import Source
 from .tables import LABEL_NAME

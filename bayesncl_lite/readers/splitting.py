@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..system import UserError, and_more, progress_bar
-from . import disk_arrays
-from .dataset import UNLABELLED, Dataset, ReadingRules, Split
+from ..data.dataset import UNLABELLED, Dataset, ReadingRules, Split
+from ..system import UserError, and_more, disk_arrays, progress_bar
 from .labels import warn_of_unlabelled
 from .pictures import Extent, Picture, decode_all, extent_of, levels_for
 
@@ -135,7 +134,7 @@ def record_of(dataset: Dataset) -> SplitRecord:
     return {k: list(map(list, zip(s.names or (), s.hashes or (), strict=True))) for k, s in splits.items()}
 
 
-def as_remembered(dataset: Dataset, memory: SplitRecord, where: object) -> Dataset:
+def as_recorded(dataset: Dataset, record: SplitRecord, where: object) -> Dataset:
     """Those of all the images that a run had, each on the side where it had it."""
     pool = _both(dataset.train, dataset.test)
     pairs = list(zip(pool.names or (), pool.hashes or (), strict=True))
@@ -143,7 +142,7 @@ def as_remembered(dataset: Dataset, memory: SplitRecord, where: object) -> Datas
     rows = {key: row for row, pair in enumerate(pairs) for key in (pair, *pair)}
     found = {
         side: [rows.get((name, image), rows.get(image, rows.get(name))) for name, image in listed]
-        for side, listed in memory.items()
+        for side, listed in record.items()
     }
     kept = {side: list(dict.fromkeys(row for row in found[side] if row is not None)) for side in found}
     if len(kept["train"]) < 2 or not kept["test"]:
@@ -154,7 +153,7 @@ def as_remembered(dataset: Dataset, memory: SplitRecord, where: object) -> Datas
         stacklevel=2,
     )
     train, test = (pool.take(torch.tensor(kept[side])) for side in ("train", "test"))
-    return replace(dataset, train=train, test=unseen(test, [x for _, x in memory["train"]], where))
+    return replace(dataset, train=train, test=unseen(test, [x for _, x in record["train"]], where))
 
 
 def _both(first: Split, second: Split) -> Split:

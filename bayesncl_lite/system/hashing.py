@@ -1,0 +1,30 @@
+"""Short names for values and for the contents of files."""
+
+import functools
+import hashlib
+from pathlib import Path
+
+
+def digest(*parts: object) -> str:
+    """A short name for plain values."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """Changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def contents(path: Path) -> str:
+    """A hash of a file, which a process reads only once while the file stays as it is."""
+    return _contents(path, stamp(path))
+
+
+@functools.cache
+def _contents(path: Path, stamp: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
