@@ -21,8 +21,6 @@ parts:
       - file: book/metric
       - file: book/gain
       - file: book/cause
-      - file: book/remains
-      - file: book/imagenet
       - file: book/verdicts
       - file: book/lab
       - file: book/what-works
@@ -37,15 +35,12 @@ parts:
       - file: book/prediction
   - caption: Appendix
     chapters:
-      - file: book/results
       - file: book/ablations
       - file: book/all-verdicts
       - file: book/protocol
   - caption: Reference
     chapters:
       - file: book/glossary
-      - file: book/notation
-      - file: book/equations
       - file: book/commands
       - file: book/inputs
       - file: book/runs
