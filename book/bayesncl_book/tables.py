@@ -9,11 +9,12 @@ from typing import Any
 import pandas as pd
 
 from bayesncl_book import Finding
-from bayesncl_book.studies import records, trail
+from bayesncl_book.studies import provenance, records
 from bayesncl_book.studies.catalogue import NAMES, claims_of
 from bayesncl_book.studies.claims import (
     DIRECTION_ONLY,
     INCONCLUSIVE,
+    MIN_SEEDS,
     NOT_REPRODUCED,
     REPRODUCED,
     Claim,
@@ -25,8 +26,11 @@ from bayesncl_book.studies.grids import STUDIES, declared
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_lite.scoring.paired import above, effects, interval, mean_and_spread
 from bayesncl_lite.scoring.table import SCORES
+from bayesncl_lite.system import UserError
 
 ANSWERS = {REPRODUCED: "yes", NOT_REPRODUCED: "no"}
+# With too few seeds for a verdict, a table says on which side of the claim the mean lies.
+SAME_DIRECTION, OPPOSITE_DIRECTION = "same direction", "opposite direction"
 _TINTS = {
     REPRODUCED: "#009E7340",
     "yes": "#009E7340",
@@ -34,18 +38,25 @@ _TINTS = {
     "no": "#D55E0040",
     INCONCLUSIVE: "#E69F0030",
     DIRECTION_ONLY: "#56B4E940",
+    SAME_DIRECTION: "#009E731A",
+    OPPOSITE_DIRECTION: "#D55E001A",
 }
 _GREY = "#7F7F7F30"
 
 
 def rows_of(study: str, dataset: str = "", scale: str | None = None) -> pd.DataFrame:
     """A study's rows on one data set (by default its first), with the arms in their declared order."""
-    grid = declared(study, scale)
     rows = records.read(study, scale).copy()  # in one block, or pandas warns when a column is added
     if "passed" not in rows and "dim_support_ungated" in rows:  # older rows hold what it is made of
         rows = rows.assign(passed=_total(rows.dim_support) / _total(rows.dim_support_ungated))
-    rows = rows[rows.dataset == (dataset or STUDIES[study].datasets[0])]
-    order = {arm: place for place, arm in enumerate(grid.arms)}
+    if study in STUDIES:
+        datasets, arms = STUDIES[study].datasets, list(declared(study, scale).arms)
+    elif len(rows):  # a reader's rows of a study that the book no longer declares
+        datasets, arms = tuple(rows.dataset), list(rows.arm.unique())
+    else:
+        raise UserError(f"there is no study {study!r}, and no rows of one in {records.results_folder()}")
+    rows = rows[rows.dataset == (dataset or datasets[0])]
+    order = {arm: place for place, arm in enumerate(arms)}
     return rows.sort_values("seed").sort_values("arm", key=lambda arms: arms.map(order), kind="stable")
 
 
@@ -74,24 +85,27 @@ def scores(
     return styled_table(pd.DataFrame.from_dict(table, orient="index")).set_caption(_caption(rows))
 
 
-def verdicts(found: Iterable[Verdict | Claim], questions: bool = False) -> Any:
-    """Claims with their verdicts. Our own `questions` get yes or no."""
+def verdicts(found: Iterable[Verdict | Claim], questions: bool = False, name_mode: bool = True) -> Any:
+    """Claims with their verdicts. Our own `questions` get yes or no.
+
+    A page that states its mode of batch norm itself turns `name_mode` off.
+    """
     judged = [verdict for item in found for verdict in (assess(item) if isinstance(item, Claim) else [item])]
     table = pd.DataFrame(
         {
             "source": v.source,
-            "claim": html.escape(v.statement) + _small_print(v),
+            "claim": html.escape(v.statement) + _formula_and_command(v, name_mode),
             "paper's effect": _figure(v.paper, 2, "+").replace("-", "−"),
             "ours [95% interval]": (_effect(v).replace(", ", ",\u00a0") + _share(v)).replace("-", "−"),
-            "scale": v.scale and f"{v.scale}, {_seeds(v.seeds)}",
-            "verdict": ANSWERS.get(v.refined, v.refined) if questions else _both_verdicts(v),
+            "scale": v.scale and f"{v.scale}, {seeds_text(v.seeds)}",
+            "verdict": ANSWERS.get(v.refined, v.refined) if questions else verdict_text(v),
             "see": _links(v),
         }
         for v in judged
     )
     caption = ""
-    if table.scale.nunique() == 1:
-        caption, table = table.scale[0] and f"Scale: {table.scale[0]}.", table.drop(columns="scale")
+    if len(scales := set(table.scale) - {""}) <= 1:
+        caption, table = "".join(f"Scale: {scale}." for scale in scales), table.drop(columns="scale")
     if questions:
         table = table.drop(columns=["source", "paper's effect"])
     if not table.see.any():
@@ -114,39 +128,60 @@ def _share(verdict: Verdict) -> str:
     return f"\n{verdict.share:z.0%} of the paper's" if math.isfinite(verdict.share) else ""
 
 
-def _both_verdicts(verdict: Verdict) -> str:
-    if verdict.refined == verdict.verdict:
-        return verdict.verdict
-    return f"{verdict.refined}\n(first rule: {verdict.verdict})"
+def verdict_text(verdict: Verdict) -> str:
+    """The cell of a table. Where the first line is not the rule's own verdict, a second line gives that."""
+    if verdict.refined != verdict.verdict:
+        return f"{verdict.refined}\n(first rule: {verdict.verdict})"
+    if 0 < verdict.seeds < MIN_SEEDS and math.isfinite(verdict.ours):
+        direction = SAME_DIRECTION if verdict.ours > verdict.floor else OPPOSITE_DIRECTION
+        return f"{direction}\n({verdict.verdict})"
+    return verdict.verdict
 
 
-def _small_print(verdict: Verdict) -> str:
+def _formula_and_command(verdict: Verdict, name_mode: bool) -> str:
     if not verdict.terms:
         return ""
-    text = trail.subtraction_of(verdict)
+    text = provenance.formula_of(verdict, name_mode)
     if verdict.floor:
         text += f". Margin: {verdict.floor:g}"
-    steps = [trail.rows_of(verdict)] if verdict.seeds else []
-    code = "<br>".join(f"<code>{html.escape(step)}</code>" for step in (*steps, trail.command_of(verdict)))
-    folded = f"<details><summary><small>details</small></summary>{code}</details>"
+    comments = [provenance.rows_of(verdict), provenance.duration_of(verdict)] if verdict.seeds else []
+    lines = [f"# {html.escape(comment)}" for comment in comments if comment]
+    # A browser would otherwise break a line at the hyphens of a flag.
+    words = map(html.escape, provenance.command_of(verdict).split())
+    lines.append(" ".join(f'<span style="white-space: nowrap">{word}</span>' for word in words))
+    code = f'<pre style="white-space: pre-wrap; overflow-wrap: anywhere">{"<br>".join(lines)}</pre>'
+    folded = f"<details><summary><small>command</small></summary>{code}</details>"
     return f"<br><small>{html.escape(text)}.</small>{folded}"
 
 
 def _links(verdict: Verdict) -> str:
     if not (verdict.study and verdict.seeds):
         return ""
-    figure = trail.figure_of(verdict)
+    figure = provenance.figure_of(verdict)
     rows = f'<a href="../data/results/{verdict.study}.csv">rows</a>'
     return f'<a href="{figure}">figure</a>,\n{rows}' if figure else rows
 
 
-def _seeds(count: int) -> str:
+def seeds_text(count: int) -> str:
     return "1 seed" if count == 1 else f"{count} seeds"
 
 
 def _seed_range(counts: pd.Series) -> str:
-    most = _seeds(counts.max())
+    most = seeds_text(counts.max())
     return f"{counts.min()} to {most}" if counts.min() < counts.max() else most
+
+
+def studies_run() -> pd.DataFrame:
+    """As Markdown, each study's question and the seeds that its arms have in the book's rows."""
+    table = []
+    for name, study in STUDIES.items():
+        rows = records.read_file(records.SHIPPED / f"{name}.csv")
+        counts = rows.groupby(["scale", "dataset", "arm"]).seed.nunique()
+        runs = [f"{_seed_range(each)} at `{scale}`" for scale, each in counts.groupby("scale")]
+        table.append(
+            {"study": f"`{name}`", "question": study.question, "recorded": "; ".join(runs) or "not run"}
+        )
+    return pd.DataFrame(table)
 
 
 def verdict_of(finding: Finding) -> str:
@@ -241,9 +276,9 @@ def beside_the_records(path: Path, rows: pd.DataFrame) -> str:
     for claim in claims_of(path.stem):
         (here,), (there,) = assess(claim, lambda _: rows), assess(claim, lambda _: recorded)
         if here.seeds:
-            lines += [claim.statement, f"    here {_effect(here)}, {_seeds(here.seeds)}: {here.refined}"]
+            lines += [claim.statement, f"    here {_effect(here)}, {seeds_text(here.seeds)}: {here.refined}"]
         if here.seeds and there.seeds:
-            lines.append(f"    recorded {_effect(there)}, {_seeds(there.seeds)}")
+            lines.append(f"    recorded {_effect(there)}, {seeds_text(there.seeds)}")
     heading = "Effects, with their 95% intervals"
     if len(recorded):
         heading += f", beside those recorded in {shipped}"

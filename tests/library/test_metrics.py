@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesncl_book.studies.measures import random_mask
 from bayesncl_lite import UserError, metrics
 from bayesncl_lite.data import neighbours
 from bayesncl_lite.scoring import accuracy, controls
@@ -91,13 +90,12 @@ def test_controls_credit_real_detectors():
 
 
 def test_masks_reach_the_density_asked_for():
-    torch.manual_seed(1)  # at seed 0, the features and the mask would be made of the same random numbers
+    torch.manual_seed(1)
     z = F.normalize(torch.randn(100, 50).relu())
-    by_size, by_chance = controls.thinned(z, 0.1), random_mask(z, 0.1)
-    assert (by_size > 0).sum() == (by_chance > 0).sum() == 500
+    by_size = controls.thinned(z, 0.1)
+    assert (by_size > 0).sum() == 500
     assert z[by_size > 0].min() > z[by_size == 0].max()
-    assert z[by_chance > 0].mean().item() == pytest.approx(z[z > 0].mean().item(), rel=0.1)
-    torch.testing.assert_close(random_mask(z, 0.9), z)
+    torch.testing.assert_close(controls.thinned(z, 0.9), z)
 
 
 def test_retrieval_and_knn_match_loops_across_blocks(monkeypatch):

@@ -112,7 +112,7 @@ def test_thinning_sets_its_threshold_on_the_training_images(tiny):
     threshold = seen.flatten().sort(descending=True).values[int((target > 1e-5).sum())]
     g = ncl.encode().g
     expected = sparsity.scores_of(unit(g * (g > threshold)), ncl.data.test.labels)
-    found = sparsity.at_the_gates_density(ncl)
+    found = sparsity.full_scores(ncl)
     assert 0 < expected["density"] < bl.evaluate(ncl)["density"]
     assert {name: found[f"matched.{name}"] for name in expected} == pytest.approx(expected, nan_ok=True)
 

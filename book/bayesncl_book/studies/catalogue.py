@@ -51,7 +51,7 @@ def _main(dataset: str) -> list[Claim]:
         ),
         claim("Table 11", "BayesNCL retrieves better than NCL", above("BayesNCL", "NCL", retrieval[dataset])),
     ]
-    if dataset == "cifar100":  # 64 is the quarter of the dimensions that is recorded in both modes
+    if dataset == "cifar100":  # 64 is the quarter of the features that is recorded in both modes
         quarter = above("BayesNCL", "NCL", "retrieval_p5")
         claims[-1] = dataclasses.replace(claims[-1], terms=quarter, paper_terms=claims[-1].terms)
     if dataset != "cifar10":
@@ -66,7 +66,9 @@ def _main(dataset: str) -> list[Claim]:
     if dataset == "imagenet100":
         claims += [
             claim(
-                "Table 1", "BayesNCL uses more dimensions than NCL", above("BayesNCL", "NCL", "active_ratio")
+                "Table 1",
+                "BayesNCL has a higher active ratio than NCL",
+                above("BayesNCL", "NCL", "active_ratio"),
             ),
             claim(
                 "Table 5", "the gain in SC holds on ResNet-50", above("BayesNCL ResNet-50", "NCL ResNet-50")
@@ -81,7 +83,7 @@ def _dynamics(gv: str, reading: str) -> list[Claim]:
         return Claim("Table 3", f"{statement} ({reading})", "dynamics", "cifar100", ours, paper_terms=terms)
 
     return [
-        claim("in NCL, frequent dimensions have higher GV", (1, "NCL", "af_gv")),
+        claim("in NCL, frequent features have higher GV", (1, "NCL", "af_gv")),
         claim("in NCL, higher GV goes with lower SC", (-1, "NCL", "gv_sc")),
         claim("the gate weakens AF-GV", (1, "NCL", "af_gv"), (-1, "BayesNCL", "af_gv")),
         claim("the gate weakens GV-SC", (1, "BayesNCL", "gv_sc"), (-1, "NCL", "gv_sc")),
@@ -194,30 +196,6 @@ def _pretrained(setting: str, suffix: str) -> list[Claim]:
     return _gate_raises(columns, "pretrained", "cifar100", setting, suffix)
 
 
-def _beats_masks(dataset: str) -> list[Claim]:
-    return [
-        Claim(
-            "ours",
-            f"{NAMES[dataset]}: BayesNCL has higher held-out SC than NCL with {name}",
-            "metric",
-            dataset,
-            ((1, "BayesNCL", HELD_OUT), (-1, "BayesNCL", f"{control}.{HELD_OUT}")),
-        )
-        for control, name in (("random", "a random mask"), ("threshold", "a magnitude threshold"))
-    ]
-
-
-def _remedy(arm: str) -> list[Claim]:
-    return [
-        Claim("ours", f"{arm} {statement} {rival}", "remedies", "cifar100", above(arm, rival, column), floor)
-        for statement, column, floor in (
-            ("has higher held-out SC than", HELD_OUT, 0),
-            ("loses no probe accuracy to", PROBE, NO_LOSS),
-        )
-        for rival in ("NCL", "BayesNCL")
-    ]
-
-
 def _sky(share: float) -> list[Claim]:
     gated, setting = f"BayesNCL {share}", f"{share:.0%} sky"
     questions = {
@@ -231,17 +209,9 @@ def _at_heads(study: str, questions: dict[str, tuple[Term, ...]]) -> list[Claim]
     return [Claim("ours", text, study, "cifar100", terms, scale="heads") for text, terms in questions.items()]
 
 
-def _rivals_the_gate(arm: str) -> dict[str, tuple[Term, ...]]:
-    """With its smallest entries dropped, down to BayesNCL's density."""
-
-    def over(column: str, times: float = 1) -> tuple[Term, ...]:
-        return (1, arm, f"matched.{column}"), (-times, "BayesNCL", column)
-
-    return {
-        f"thinned {arm} has higher held-out SC than BayesNCL": over(HELD_OUT),
-        f"thinned {arm} has 1.5 times BayesNCL's held-out SC": over(HELD_OUT, 1.5),
-        f"thinned {arm} retrieves no worse than BayesNCL": over("retrieval_p5"),
-    }
+def _thinned_ncl_over_gate(column: str, times: float = 1) -> tuple[Term, ...]:
+    """NCL's score with its smallest entries dropped, down to BayesNCL's density, less `times` BayesNCL's."""
+    return (1, "NCL", f"matched.{column}"), (-times, "BayesNCL", column)
 
 
 def _over_half(arm: str, sign: int = 1) -> tuple[Term, ...]:
@@ -253,21 +223,28 @@ def _over_half(arm: str, sign: int = 1) -> tuple[Term, ...]:
 
 OPEN_REMOVES_HALF = _over_half(OPEN, -1)
 GAIN = {
-    "over half of that gain is there with shuffled labels": (
+    "over half of the gain is there with shuffled labels": (
         *above("BayesNCL", "NCL", "consistency_shuffled"),
         *((-0.5, "BayesNCL", SC), (0.5, "NCL", SC)),
     ),
     "the gate raises held-out SC": above("BayesNCL", "NCL", HELD_OUT),
-    "the gate raises supported SC (added later)": above("BayesNCL", "NCL", "consistency_supported"),
+    "the gate raises SC over working features (added later)": above(
+        "BayesNCL", "NCL", "consistency_supported"
+    ),
     "batch norm in training mode enlarges the gain in SC": (
         *above("BayesNCL", "NCL", f"batch_statistics.{SC}"),
         *((-1, "BayesNCL", SC), (1, "NCL", SC)),
     ),
 }
+THINNING = {
+    "thinned NCL has higher held-out SC than BayesNCL": _thinned_ncl_over_gate(HELD_OUT),
+    "thinned NCL has 1.5 times BayesNCL's held-out SC": _thinned_ncl_over_gate(HELD_OUT, 1.5),
+    "thinned NCL retrieves no worse than BayesNCL": _thinned_ncl_over_gate("retrieval_p5"),
+}
 CAUSES = {
     "a random gate raises SC over NCL": above("random gate", "NCL"),
     "the learned gate has higher SC than a random one": above("BayesNCL", "random gate"),
-    "the learned gate has higher supported SC than a random one (added later)": above(
+    "the learned gate has higher SC over working features than a random one (added later)": above(
         "BayesNCL", "random gate", "consistency_supported"
     ),
     "passing goes with prevalence more under a random gate than a learned one (added later)": above(
@@ -285,19 +262,21 @@ START: dict[str, tuple[Term, ...]] = {
     "starting open lowers SC": above("BayesNCL", OPEN),
     "starting open removes over half of the gain in SC": OPEN_REMOVES_HALF,
     "the gate raises purity": above("BayesNCL", "NCL", "purity"),
-    "the gate leaves fewer usable dimensions": above("NCL", "BayesNCL", "usable"),
+    "the gate leaves fewer working features": above("NCL", "BayesNCL", "usable"),
 }
 
 
 MECHANISM = {
     "starting open removes over half of the gain in SC (added later)": OPEN_REMOVES_HALF,
     "a random gate for the first 500 steps raises SC": above("brief random gate", "NCL"),
-    "it gives over half of the gain in SC": _over_half("brief random gate"),
-    "NCL with 128 dimensions gives under half": _over_half("NCL 128", -1),
+    "that brief gate gives over half of the gain in SC": _over_half("brief random gate"),
+    "NCL with 128 features gives under half of the gain": _over_half("NCL 128", -1),
     "the gate raises SC on uncentred features": above("BayesNCL uncentred", "NCL uncentred"),
-    "starting open lowers it there (added later)": above("BayesNCL uncentred", f"{OPEN} uncentred"),
+    "starting open lowers SC on uncentred features (added later)": above(
+        "BayesNCL uncentred", f"{OPEN} uncentred"
+    ),
 }
-ON_PHOTOGRAPHS: dict[str, tuple[Term, ...]] = {
+TINY_IMAGENET: dict[str, tuple[Term, ...]] = {
     **START,
     **{text.replace(" (added later)", ""): terms for text, terms in GAIN.items()},
     "the gate raises SC in class-sorted batches": above("BayesNCL", "NCL", f"class_sorted.{SC}"),
@@ -305,11 +284,11 @@ ON_PHOTOGRAPHS: dict[str, tuple[Term, ...]] = {
 LASTING: dict[str, tuple[Term, ...]] = {
     "the gate raises SC at the end of training": by_batch(above("BayesNCL", "NCL")),
     "starting open lowers SC at the end of training": by_batch(above("BayesNCL", OPEN)),
-    "the gate leaves fewer dimensions alive": by_batch(above("NCL", "BayesNCL", "active_ratio")),
+    "the gate lowers the active ratio": by_batch(above("NCL", "BayesNCL", "active_ratio")),
     "the gate raises detection": by_batch(above("BayesNCL", "NCL", "detection")),
 }
 RETRIEVAL: dict[str, tuple[Term, ...]] = {
-    f"with {kept} dimensions kept, BayesNCL retrieves better than {name}": (
+    f"with {kept} features kept, BayesNCL retrieves better than {name}": (
         (1, "BayesNCL", f"retrieval_p5_d{kept}"),
         (-1, "NCL", f"{prefix}retrieval_p5_d{kept}"),
     )
@@ -340,30 +319,23 @@ PAPER_CLAIMS |= {
 }
 # The paper supports these with pictures. The gates chapter draws the same pictures for small models.
 NOT_TESTED = [
-    judge("Appendix J", "ImageNet-100: NCL's dimensions of highest entropy show backgrounds", [], ""),
-    judge(
-        "Appendix K", "ImageNet-100: the dimensions that the gate suppresses show nuisance patterns", [], ""
-    ),
+    judge("Appendix J", "ImageNet-100: NCL's features of highest entropy show backgrounds", [], ""),
+    judge("Appendix K", "ImageNet-100: the features that the gate suppresses show nuisance patterns", [], ""),
 ]
 OUR_QUESTIONS = {
     "meaning": [
-        claim
-        for d in ("cifar10", "cifar100")
-        for claim in _gate_raises(MEANING, "main", d, NAMES[d]) + _beats_masks(d)
-    ],
-    "remedies": [
-        claim for arm in ("NCL + IPW", "BayesNCL + IPW", "prevalence prior") for claim in _remedy(arm)
+        claim for d in ("cifar10", "cifar100") for claim in _gate_raises(MEANING, "main", d, NAMES[d])
     ],
     "pretrained": _pretrained("raw features", "") + _pretrained("standardised features", " standardised"),
     "dinov2": _gate_raises(
         (SC, "consistency_shuffled", HELD_OUT, "retrieval_p5"), "dinov2", "cifar100", "DINOv2"
     ),
-    "gain": _at_heads("main", GAIN | _rivals_the_gate("NCL")),
+    "gain": _at_heads("main", GAIN | THINNING),
     "end_to_end": [
         Claim("ours", f"{network}: {text}", study, "cifar100", terms)
         for study, network in (("end_to_end", "small network"), ("resnet18", "ResNet-18"))
         for text, terms in (
-            {"the gate raises SC": above("BayesNCL", "NCL")} | GAIN | _rivals_the_gate("NCL") | RETRIEVAL
+            {"the gate raises SC": above("BayesNCL", "NCL")} | GAIN | THINNING | RETRIEVAL
         ).items()
     ],
     "thinned_cl": [
@@ -377,7 +349,6 @@ OUR_QUESTIONS = {
         for dataset in ("cifar10", "cifar100")
         for column in (SC, HELD_OUT)
     ],
-    "rival": _at_heads("rival", _rivals_the_gate("Top-32")),
     "retrieval": _at_heads("retrieval", RETRIEVAL),
     "start": _at_heads("start", START),
     "resnet18": [
@@ -390,51 +361,26 @@ OUR_QUESTIONS = {
     ],
     "mechanism": _at_heads("mechanism", MECHANISM),
     "tiny_imagenet": [
-        Claim("ours", text, "tiny_imagenet", "tiny-imagenet", terms) for text, terms in ON_PHOTOGRAPHS.items()
+        Claim("ours", text, "tiny_imagenet", "tiny-imagenet", terms) for text, terms in TINY_IMAGENET.items()
     ],
     "causes": _at_heads("causes", CAUSES),
     "sky": [claim for share in SKY_SHARES for claim in _sky(share)],
 }
 
 
-def _pick(claims: list[Claim], statement: str, scale: str, words: str) -> Claim:
-    (claim,) = (claim for claim in claims if claim.statement.endswith(statement))
-    return dataclasses.replace(claim, statement=words, scale=scale)
+def _on_resnet18(ending: str, wording: str) -> Claim:
+    """The claim about the paper's network whose statement ends so, in plainer words."""
+    (claim,) = (claim for claim in PAPER_CLAIMS["ResNet-18"] if claim.statement.endswith(ending))
+    return dataclasses.replace(claim, statement=wording, scale="paper-cifar")
 
 
-_HUNDRED = _main("cifar100")
-# One for each main claim, at the longest scale that has three seeds and can test it.
 MAIN_CLAIMS = [
-    _pick(_HUNDRED, "NCL has higher SC than CL", "lite", "Non-negative features raise SC."),
-    _pick(_HUNDRED, "BayesNCL has higher SC than NCL", "heads", "The gate raises SC."),
-    _pick(_main("cifar10"), "BayesNCL has higher SC than NCL", "heads", "It does so on CIFAR-10 too."),
-    _pick(_HUNDRED, "than Top-k", "heads", "It beats Top-k."),
-    _pick(ABLATIONS, "than a soft one", "heads", "A hard gate beats a soft one."),
-    _pick([SUPPRESSION], "", "heads", "It holds back common features."),
-    _pick(
-        PAPER_CLAIMS["dynamics"], "AF-GV (GV over rows)", "heads", "It calms frequent features' gradients."
-    ),
-    _pick(_HUNDRED, "no probe accuracy", "lite", "It costs no probe accuracy."),
-    _pick(_HUNDRED, "better than NCL", "heads", "It helps retrieval."),
-    _pick(_main("imagenet100"), "BayesNCL has higher SC than NCL", "", "It raises SC on ImageNet-100."),
-]
-
-
-def _of_the_gain(group: str, statement: str, words: str) -> Claim:
-    """One of our questions, asked of the gain as the authors score it."""
-    claim = _pick(OUR_QUESTIONS[group], statement, "heads", words)
-    return dataclasses.replace(claim, terms=by_batch(claim.terms))
-
-
-# The letters are rows of the table in `argument.py`.
-MAIN_QUESTIONS = [
-    _of_the_gain("gain", "shuffled labels", "Row C: is over half of the gain there with shuffled labels?"),
-    _of_the_gain("start", "half of the gain in SC", "Row D: does starting open remove over half of it?"),
-    _of_the_gain("mechanism", "gain in SC (added later)", "Row E: the same question (added later)."),
-    _of_the_gain("tiny_imagenet", "half of the gain in SC", "Row F: the same question."),
-    _of_the_gain(
-        "mechanism", "on uncentred features", "Row H: does the gate raise SC on uncentred features?"
-    ),
+    _on_resnet18("BayesNCL has higher SC than NCL", "The gate raises SC."),
+    _on_resnet18("better than NCL", "It improves retrieval with 64 features."),
+    _on_resnet18("higher GV (GV over rows)", "In NCL, frequent features have noisier gradients."),
+    _on_resnet18("AF-GV (GV over rows)", "The gate weakens that link."),
+    _on_resnet18("pass it less often", "It blocks common features."),
+    _on_resnet18("no probe accuracy", "It costs no linear-probe accuracy."),
 ]
 
 

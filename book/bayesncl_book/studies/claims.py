@@ -55,13 +55,16 @@ class Verdict:
     scale: str
     verdict: str  # by the rule that was committed first
     study: str = ""  # the records behind it
-    objection: str = ""  # TOO_SHORT or UNINFORMATIVE
+    caveat: str = ""  # TOO_SHORT or UNINFORMATIVE
     share: float = math.nan  # ours over the paper's, where the paper reports a gain
     floor: float = 0.0  # the margin that the effect must exceed
     dataset: str = ""
     terms: tuple[Term, ...] = ()  # the arms and columns behind it
     means: tuple[float, ...] = ()  # of each term, over the seeds that have them all
     scale_key: str = ""  # what its rows have in the column `scale`
+    seed_list: tuple[int, ...] = ()
+    train_seconds: float = 0.0  # of all the runs behind it
+    hardware: tuple[str, ...] = ()  # that those runs trained on
 
     @property
     def preset(self) -> str:
@@ -71,7 +74,7 @@ class Verdict:
     def refined(self) -> str:
         """The verdict that the pages show."""
         small = self.verdict == REPRODUCED and math.isfinite(self.share) and self.high < self.paper / 2
-        return self.objection or (DIRECTION_ONLY if small else self.verdict)
+        return self.caveat or (DIRECTION_ONLY if small else self.verdict)
 
 
 def judge(
@@ -107,7 +110,7 @@ def steps_of(rows: pd.DataFrame) -> int:
 
 
 def commonest(rows: pd.DataFrame) -> float:
-    """The largest share of the test images on which a dimension of these runs is active, before the gate."""
+    """The largest share of the test images on which a feature of these runs is active, before the gate."""
     rows = rows.dropna(subset="dim_support_ungated")
     return (unpacked(rows.dim_support_ungated).max(axis=1) / rows.test_images).max()
 
@@ -150,6 +153,10 @@ def _verdict(claim: Claim, rows: pd.DataFrame, paper: float) -> Verdict:
     if claim.source != "ours":
         terms = as_the_authors_score(terms, rows)
     sample = effects(rows, terms)
+    if all(column == "linear_top1" for *_, column in terms):
+        sample = sample.dropna()  # a probe always has a score, so a blank is a run that was not probed
+    runs = rows[rows.arm.isin([arm for _, arm, _ in terms]) & rows.seed.isin(sample.index)]
+    runs = runs.reindex(columns=["train_seconds", "hardware"])
     means = tuple(effects(rows, ((1, arm, column),))[sample.index].mean() for _, arm, column in terms)
     return dataclasses.replace(
         judge(claim.source, claim.statement, sample, describe_scale(rows), paper, claim.floor),
@@ -158,7 +165,10 @@ def _verdict(claim: Claim, rows: pd.DataFrame, paper: float) -> Verdict:
         terms=terms,
         means=means if len(sample) else (),
         scale_key=rows.scale.iloc[0] if len(rows) else "",
-        objection=_objection(claim, rows),
+        seed_list=tuple(sorted(map(int, sample.index))),
+        train_seconds=float(runs.train_seconds.sum()),
+        hardware=tuple(sorted(runs.hardware.dropna().unique())),
+        caveat=_caveat(claim, rows),
     )
 
 
@@ -172,7 +182,7 @@ def as_the_authors_score(terms: tuple[Term, ...], rows: pd.DataFrame) -> tuple[T
     return by_batch(terms) if complete and len(rows) else terms
 
 
-def _objection(claim: Claim, rows: pd.DataFrame) -> str:
+def _caveat(claim: Claim, rows: pd.DataFrame) -> str:
     """Why a test of one of the paper's claims says nothing, whichever way it came out."""
     if claim.source == "ours" or rows.empty:
         return ""

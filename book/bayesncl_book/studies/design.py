@@ -18,7 +18,7 @@ class Study:
     arms: Arms
     datasets: tuple[str, ...] = ("cifar100",)
     preset: str = "lite"
-    # What the study changes at the `lite` preset only. A sweep is shorter, and has baselines of its own.
+    # What the study changes at the `lite` preset only. By default that is a quick trial of three epochs.
     at_lite: Mapping[str, Any] = field(default_factory=lambda: {"epochs": 3})
     measure: Callable[[Run], Mapping[str, Any]] | None = None
     changes: Mapping[str, Any] = field(default_factory=dict)  # at every preset

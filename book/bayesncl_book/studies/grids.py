@@ -41,10 +41,11 @@ STUDIES = {
         measure=measures.retrieval,
     ),
     "dynamics": Study(
-        "Does the gate weaken the links of Table 3?", PAIR, at_lite={}, measure=measures.gradient_dynamics
-    ),
-    "metric": Study(
-        "Does SC measure meaning?", PAIR, BOTH_CIFARS, at_lite={}, measure=measures.masked_controls
+        "Does the gate weaken the correlations of Table 3?",
+        PAIR,
+        preset="heads",
+        at_lite={},
+        measure=measures.gradient_dynamics,
     ),
     "gate_design": Study(
         "Which parts of the gate matter (Tables 4, 9, 10 and 15)?",
@@ -57,18 +58,24 @@ STUDIES = {
             "rate 0.1": {"gate_lr_ratio": 0.1},
             "rate 1": {"gate_lr_ratio": 1.0},
         },
+        preset="heads",
     ),
     "prior": Study(
         "Is there a best prior (Table 13)?",
         _gate_at("prior", 0.2, 0.4, 0.6, 0.8, 0.9),
-        measure=measures.each_dimension,
+        preset="heads",
+        measure=measures.per_feature,
     ),
     "kl_weight": Study(
-        "Is there a best KL weight (Table 14)?", _gate_at("kl_weight", 3e-6, 3e-5, 3e-4, 3e-3, 3e-2)
+        "Is there a best KL weight (Table 14)?",
+        _gate_at("kl_weight", 3e-6, 3e-5, 3e-4, 3e-3, 3e-2),
+        preset="heads",
     ),
-    "width": Study("Does SC grow with K (Table 12)?", _pair_at("dimensions", 64, 256, 1024)),
+    "width": Study("Does SC grow with K (Table 12)?", _pair_at("dimensions", 64, 256, 1024), preset="heads"),
     "batch_size": Study(
-        "Can a large batch stand in for the gate (Tables 16 and 17)?", _pair_at("batch_size", 256, 512, 1024)
+        "Can a large batch stand in for the gate (Tables 16 and 17)?",
+        _pair_at("batch_size", 256, 512, 1024),
+        preset="heads",
     ),
     "background": Study("Is the background still readable (Table 6)?", PAIR, ("scenes",)),
     "sky": Study(
@@ -76,17 +83,7 @@ STUDIES = {
         _pair_at("sky_prevalence", *SKY_SHARES),
         ("scenes",),
         at_lite={},
-        measure=measures.suppression,
-    ),
-    "remedies": Study(
-        "Does using measured prevalence beat both methods?",
-        {
-            **PAIR,
-            "NCL + IPW": {"method": "ncl", "remedy": "ipw"},
-            "BayesNCL + IPW": {"remedy": "ipw"},
-            # At 3e-5 a prior hardly acts in a short run. `kl_weight` has the baseline for this weight.
-            "prevalence prior": {"remedy": "prevalence-prior", "kl_weight": 3e-4},
-        },
+        measure=measures.pass_rates,
     ),
     "pretrained": Study(
         "Do the findings hold on strong, frozen features?",
@@ -134,7 +131,7 @@ def _on_heads(question: str, arms: Arms, **rest: Any) -> Study:
     return Study(question, arms, **usual | rest)
 
 
-def _again(name: str, arms: Arms | None = None, **rest: Any) -> tuple[str, Study]:
+def _at_heads(name: str, arms: Arms | None = None, **rest: Any) -> tuple[str, Study]:
     return name, _on_heads(STUDIES[name].question, arms or STUDIES[name].arms, **rest)
 
 
@@ -145,39 +142,34 @@ def _main_seeds(dataset: str, arm: str) -> int:
 # What these studies are at `heads`. With the backbone frozen, a stop-gradient has nothing to stop.
 AT_HEADS = dict(
     [
-        _again(
+        _at_heads(
             "main",
             {arm: METHODS[arm] for arm in ("NCL", "Top-k", "Gumbel", "BayesNCL")},
-            measure=sparsity.whole_story,
+            measure=sparsity.full_scores,
             changes={},
             datasets=BOTH_CIFARS[::-1],
             seeds=_main_seeds,
         ),
-        _again("dynamics", measure=measures.dimensions_over_training, changes={}, seeds=_main_seeds),
-        _again("prior", _gate_at("prior", 0.2, 0.4, 0.5, 0.6, 0.8, 0.9)),
-        _again("kl_weight", _gate_at("kl_weight", 0.0, 3e-6, 3e-5, 3e-4, 3e-3)),
-        _again(
+        _at_heads("dynamics", measure=measures.dimensions_over_training, changes={}, seeds=_main_seeds),
+        _at_heads("prior", _gate_at("prior", 0.2, 0.4, 0.5, 0.6, 0.8, 0.9)),
+        _at_heads("kl_weight", _gate_at("kl_weight", 0.0, 3e-6, 3e-5, 3e-4, 3e-3)),
+        _at_heads(
             "gate_design", {k: v for k, v in STUDIES["gate_design"].arms.items() if k != "no stop-gradient"}
         ),
-        _again("width"),
-        _again("batch_size"),
+        _at_heads("width"),
+        _at_heads("batch_size"),
     ]
 )
-ALTERNATIVES: Arms = {
-    **{f"Top-{k}": {"method": "topk", "prior": k / 256} for k in (8, 16, 32)},
-    "NCL + IPW": {"method": "ncl", "remedy": "ipw"},
-}
 # The paper's 39,000 steps, and its warm-up, on the book's half of the training images.
 PAPER_STEPS = {"train_size": 25_000, "epochs": 402, "warmup_epochs": 20.0, "snapshot_size": 10_000}
-ON_A_CPU = PAPER_STEPS | {"hidden": 512, "probe_epochs": 20, "probe_views": False, "precision": "auto"}
+CPU_RECIPE = PAPER_STEPS | {"hidden": 512, "probe_epochs": 20, "probe_views": False, "precision": "auto"}
 LASTING = Study(
-    "On uncentred features, from end to end, does the gain last, and does it need the gate's start?",
+    "Does the gain last when an uncentred network trains from end to end?",
     TRIO,
     preset="paper-cifar",
     at_lite={},
-    measure=sparsity.along_the_way,
-    changes=ON_A_CPU | {"backbone": "small-uncentred", "snapshots": 40, "spike_limit": 0.0},
-    keeps_features=True,
+    measure=sparsity.dynamics_in_both_modes,
+    changes=CPU_RECIPE | {"backbone": "small-uncentred", "snapshots": 40, "spike_limit": 0.0},
 )
 STUDIES |= {
     "causes": _on_heads(
@@ -189,21 +181,8 @@ STUDIES |= {
             **{f"{name} without decay": {**arm, "weight_decay": 0.0} for name, arm in PAIR.items()},
         },
     ),
-    "choice": _on_heads(
-        "Which trained alternative to the gate does best on held-out training images?",
-        {**PAIR, **ALTERNATIVES},
-        measure=sparsity.at_the_gates_density,
-        changes=SWEEP | {"holdout": 5_000, "train_size": 20_000, "epochs": 128, "warmup_epochs": 6.0},
-        seeds=lambda dataset, arm: 1,
-    ),
-    "rival": _on_heads(
-        "Does the winner of `choice` beat the gate on the test split?",
-        {"BayesNCL": PAIR["BayesNCL"], "Top-32": ALTERNATIVES["Top-32"]},
-        measure=sparsity.at_the_gates_density,
-        changes={},
-    ),
     "retrieval": _on_heads(
-        "Does the gate's lead in retrieval need the cut to a few dimensions?",
+        "Does the gate's lead in retrieval need the cut to a few features?",
         PAIR,
         measure=sparsity.by_dimensions_kept,
     ),
@@ -218,20 +197,20 @@ STUDIES |= {
         },
     ),
     "end_to_end": Study(
-        "Does the gain appear when the small network trains too, with the paper's views and optimiser?",
+        "Does the gain appear when a centred network trains from end to end?",
         PAIR,
         preset="paper-cifar",
         at_lite={},
-        measure=sparsity.whole_story_with_dynamics,
-        changes=ON_A_CPU | {"backbone": "small"},
+        measure=sparsity.full_scores_with_dynamics,
+        changes=CPU_RECIPE | {"backbone": "small"},
     ),
     "resnet18": Study(
-        "Does the paper's own recipe give the paper's result, and does it need the gate's start?",
+        "Does the paper's own recipe give the paper's result?",
         # The others are thinned to the density of the first.
         {arm: TRIO[arm] for arm in ("BayesNCL", "NCL", OPEN)},
         preset="paper-cifar",
         at_lite={},
-        measure=sparsity.whole_story_with_dynamics,
+        measure=sparsity.full_scores_with_dynamics,
         # As the authors do, skip only the steps that overflow fp16.
         changes=PAPER_STEPS | {"spike_limit": 0.0, "snapshots": 20},
         seeds=lambda dataset, arm: 1,
@@ -241,14 +220,14 @@ STUDIES |= {
     "lasting": LASTING,
     "depth": dataclasses.replace(
         LASTING,
-        question="Does a deeper network keep as many dimensions alive as the paper's?",
+        question="Does a deeper network keep as many features active as the paper's?",
         changes={**LASTING.changes, "backbone": "resnet18-narrow"},
         seeds=lambda dataset, arm: 1,
     ),
     "start": _on_heads(
         "Is the gate's half-closed start the cause of the gain?",
         TRIO,
-        measure=lambda run: sparsity.in_both_modes(run) | measures.at_the_start(run),
+        measure=lambda run: sparsity.in_both_modes(run) | measures.open_share_at_start(run),
         changes={"precision": "fp32"},
         own_encoders=True,
     ),
@@ -260,7 +239,7 @@ STUDIES |= {
         seeds=lambda dataset, arm: 1,
     ),
     "mechanism": _on_heads(
-        "How does the start act?",
+        "How does the gate's start cause the gain?",
         {
             **TRIO,
             "brief random gate": {"gate_lr_ratio": 0.0, "gate_steps": 500},
@@ -283,18 +262,6 @@ STUDIES |= {
             **{"epochs": 52, "warmup_epochs": 5.0},
         },
     ),
-    "stability": Study(
-        "Does skipping outsized steps keep NCL from collapsing on scenes?",
-        {
-            f"NCL {share}{suffix}": {"method": "ncl", "sky_prevalence": share, **settings}
-            for share in SKY_SHARES
-            for suffix, settings in (("", {}), (" unguarded", {"spike_limit": 0.0}))
-        },
-        ("scenes",),
-        at_lite={},
-        changes={"precision": "fp32"},
-        seeds=lambda dataset, arm: 5,
-    ),
     "thinned_cl": Study(
         "Does CL match NCL once it is as sparse?",
         {arm: METHODS[arm] for arm in ("CL", "NCL")},
@@ -307,5 +274,6 @@ STUDIES |= what_works.STUDIES
 
 
 def declared(name: str, preset: str | None = None) -> Study:
-    """A study as it is at a preset."""
-    return AT_HEADS.get(name, STUDIES[name]) if preset == "heads" else STUDIES[name]
+    """A study as it is at a preset, by default its own."""
+    study = STUDIES[name]
+    return AT_HEADS.get(name, study) if (preset or study.preset) == "heads" else study

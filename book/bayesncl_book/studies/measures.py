@@ -10,7 +10,6 @@ from torch import Tensor
 
 from bayesncl_lite.config import Config
 from bayesncl_lite.data.pairs import steps_per_epoch
-from bayesncl_lite.losses import unit
 from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.runs.encoding import on_device, stages_by_batch_statistics
@@ -20,7 +19,6 @@ from bayesncl_lite.scoring import controls
 from bayesncl_lite.scoring.accuracy import retrieval_precision
 from bayesncl_lite.scoring.dynamics import GV_DEFINITIONS, correlations
 from bayesncl_lite.scoring.subject import RETRIEVAL_NEIGHBOURS
-from bayesncl_lite.scoring.table import class_scores
 from bayesncl_lite.system import hardware
 
 KEPT_DIMENSIONS = (16, 32, 48, 64, 80, 96)
@@ -67,7 +65,7 @@ def gradient_dynamics(run: Run) -> dict[str, float]:
     return columns
 
 
-def each_dimension(run: Run) -> dict[str, str]:
+def per_feature(run: Run) -> dict[str, str]:
     """Columns that each hold K numbers with spaces between them, for the explorers."""
     encoding = run.encode()
     each = controls.dimension_controls(encoding.g, labels_of(run))
@@ -80,7 +78,7 @@ def each_dimension(run: Run) -> dict[str, str]:
     return {name: packed(column.tolist()) for name, column in values.items()}
 
 
-def at_the_start(run: Run) -> dict[str, str]:
+def open_share_at_start(run: Run) -> dict[str, str]:
     """`dim_open_at_start`: each dimension's share of open gates, in this seed's untrained BayesNCL."""
     with hardware.seeded(torch.device("cpu"), run.config.seed):
         new = Encoder.of(run.config.replace(method="bayesncl", gate_start=Config.gate_start))
@@ -100,9 +98,9 @@ def packed(values: Iterable[float], places: int = 2) -> str:
     return " ".join(f"{round(value, places):g}" for value in values)
 
 
-def suppression(run: Run) -> dict[str, float | str]:
-    """`each_dimension`; and with a gate, Spearman's correlation of prevalence with the pass rate."""
-    columns = each_dimension(run)
+def pass_rates(run: Run) -> dict[str, float | str]:
+    """`per_feature`; and with a gate, Spearman's correlation of prevalence with the pass rate."""
+    columns = per_feature(run)
     if run.config.method != "bayesncl":
         return {**columns}
     before, after = unpacked([columns["dim_support_ungated"], columns["dim_support"]])
@@ -112,7 +110,7 @@ def suppression(run: Run) -> dict[str, float | str]:
 
 
 def over_training(run: Run) -> dict[str, float | str]:
-    """`suppression`, and `course.<score>`: a number for each recorded point of training."""
+    """`pass_rates`, and `course.<score>`: a number for each recorded point of training."""
     images, points = min(run.config.snapshot_size, len(run.data.test)), []
     steps = steps_per_epoch(len(run.data.train), run.config)
     for epoch, each in run.dynamics.items():
@@ -127,7 +125,7 @@ def over_training(run: Run) -> dict[str, float | str]:
         point = {name: each[key].nanmean().item() for name, key in means.items()}
         points.append({"step": epoch * steps, **point, **{name: int(c.sum()) for name, c in counts.items()}})
     course = {f"course.{name}": packed(values, 4) for name, values in pd.DataFrame(points).items()}
-    return suppression(run) | course
+    return pass_rates(run) | course
 
 
 def dimensions_over_training(run: Run) -> dict[str, float | str]:
@@ -144,38 +142,3 @@ def dimensions_over_training(run: Run) -> dict[str, float | str]:
 def unpacked(column: Iterable[str]) -> np.ndarray:
     """A column of `packed` cells as [rows, numbers]."""
     return np.array([cell.split() for cell in column], dtype=float)
-
-
-def masked_controls(run: Run) -> dict[str, float | str]:
-    """`each_dimension`; and for BayesNCL, `<control>.<score>` of features thinned with no learned gate."""
-    columns: dict[str, float | str] = {**each_dimension(run)}
-    if run.config.method != "bayesncl":
-        return columns
-    encoding, labels, seed = run.encode(), labels_of(run), run.config.seed
-    ncl = sibling(run, method="ncl").encode().g
-    density = (encoding.g > ACTIVE).float().mean().item()
-    thinned = {
-        "random": random_mask(ncl, density, seed),
-        "threshold": controls.thinned(ncl, density),
-        "support": match_support(ncl, encoding.g, seed),
-        "own_random": random_mask(encoding.z, density, seed),
-    }
-    for control, features in thinned.items():
-        columns |= {f"{control}.{name}": value for name, value in class_scores(features, labels).items()}
-    return columns
-
-
-def random_mask(features: Tensor, density: float, seed: int = 0) -> Tensor:
-    """Drop active entries of [N, K] at random until a share `density` of all entries is left."""
-    noise = torch.rand(features.shape, generator=torch.Generator().manual_seed(seed))
-    return controls.thinned(features, density, (1 + noise) * (unit(features).abs() > ACTIVE))
-
-
-def match_support(features: Tensor, target: Tensor, seed: int = 0) -> Tensor:
-    """Thin [N, K] at random, so that its i-th rarest dimension is no commoner than `target`'s i-th rarest."""
-    active = features > ACTIVE
-    allowed = torch.empty(features.shape[1], dtype=torch.long)
-    allowed[active.sum(dim=0).argsort(stable=True)] = (target > ACTIVE).sum(dim=0).sort().values
-    lottery = (1 + torch.rand(features.shape, generator=torch.Generator().manual_seed(seed))) * active
-    place = lottery.argsort(dim=0, descending=True).argsort(dim=0)
-    return unit(features * (place < allowed))

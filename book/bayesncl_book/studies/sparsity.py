@@ -17,7 +17,7 @@ from bayesncl_lite.scoring.table import class_scores
 DENSITIES = (0.005, 0.01, 0.02, 0.04, 0.08)
 KEPT = (16, 32, 64, 128, 256)  # dimensions; the last is all of them
 TRAIN_DENSITY = "train_density"  # the column that other runs are thinned to
-THE_GATE = {name: getattr(Config, name) for name in ("method", "prior", "gate", "gate_start", "remedy")}
+DEFAULT_GATE = {name: getattr(Config, name) for name in ("method", "prior", "gate", "gate_start", "remedy")}
 
 Columns = Mapping[str, float | str]
 
@@ -65,10 +65,6 @@ def _at_density(run: Run, density: float) -> Columns:
     return {f"matched.{name}": value for name, value in matched.items()} | curves
 
 
-def _over_training_and_at_density(run: Run, density: float) -> Columns:
-    return {**measures.over_training(run), **_at_density(run, density)}
-
-
 def _by_dimensions_kept(run: Run, density: float) -> Columns:
     """`retrieval_p5_d<dimensions kept>`; and `matched.<score>`, with those, at `density`."""
     labels, (sparse,) = measures.labels_of(run), _thinned(run, density)
@@ -91,25 +87,24 @@ def in_both_modes(run: Run) -> dict[str, float | str]:
     return measures.over_training(run) | by_batch_statistics(run) | retrieval
 
 
-def along_the_way(run: Run) -> dict[str, float | str]:
+def dynamics_in_both_modes(run: Run) -> dict[str, float | str]:
     """`dimensions_over_training` and `by_batch_statistics`."""
     return measures.dimensions_over_training(run) | by_batch_statistics(run)
 
 
-def _whole_story(run: Run, density: float) -> Columns:
-    thinning = _over_training_and_at_density(run, density)
+def _full_scores(run: Run, density: float) -> Columns:
+    thinning = {**measures.over_training(run), **_at_density(run, density)}
     return {**measures.retrieval(run), **thinning, **by_batch_statistics(run)}
 
 
-def _whole_story_with_dynamics(run: Run, density: float) -> Columns:
-    """For runs that are too dear to be shared between studies."""
+def _full_scores_with_dynamics(run: Run, density: float) -> Columns:
+    """For runs that are too expensive to train again for another study."""
     by_kept = _by_dimensions_kept(run, density)
-    dimensions = measures.dimensions_over_training(run) | measures.at_the_start(run)
-    return {**by_kept, **_whole_story(run, density), **dimensions}
+    dimensions = measures.dimensions_over_training(run) | measures.open_share_at_start(run)
+    return {**by_kept, **_full_scores(run, density), **dimensions}
 
 
 at_ncls_density = Thinning(_at_density, {"method": "ncl"})
-at_the_gates_density = Thinning(_over_training_and_at_density, THE_GATE)
-by_dimensions_kept = Thinning(_by_dimensions_kept, THE_GATE)
-whole_story = Thinning(_whole_story, THE_GATE)
-whole_story_with_dynamics = Thinning(_whole_story_with_dynamics, THE_GATE)
+by_dimensions_kept = Thinning(_by_dimensions_kept, DEFAULT_GATE)
+full_scores = Thinning(_full_scores, DEFAULT_GATE)
+full_scores_with_dynamics = Thinning(_full_scores_with_dynamics, DEFAULT_GATE)

@@ -1,17 +1,14 @@
-import copy
 import dataclasses
 import functools
 import json
 import math
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from torch import nn
 
 import bayesncl_lite as bl
 from bayesncl_book import tables
@@ -22,14 +19,13 @@ from bayesncl_book.studies import (
     faint,
     grids,
     measures,
+    provenance,
     records,
     runner,
     sparsity,
     tiny_imagenet,
-    trail,
 )
 from bayesncl_lite.cli import main
-from bayesncl_lite.config import BUILT_IN
 from bayesncl_lite.data import scenes
 from bayesncl_lite.runs.encoding import stages_by_batch_statistics
 from bayesncl_lite.scoring.paired import above, interval
@@ -72,9 +68,9 @@ def test_a_study_records_each_run_once_and_shares_it(study, monkeypatch, capsys)
     trained, train = [], runner.train_under
     monkeypatch.setattr(runner, "train_under", lambda root, c, **_: trained.append(c) or train(root, c))
     assert study("background").equals(rows) and not trained
-    remedies = study("remedies")
-    assert [config.remedy for config in trained] == ["ipw", "ipw", "prevalence-prior"]
-    assert remedies[rows.columns].head(2).equals(rows)
+    design = study("gate_design", "--arms", "NCL", "BayesNCL", "soft")
+    assert [config.gate for config in trained] == ["soft"]
+    assert design[rows.columns].head(2).equals(rows)
 
 
 def test_a_stopped_study_goes_on_and_scales_sit_side_by_side(study, monkeypatch, tmp_path):
@@ -94,7 +90,7 @@ def test_a_stopped_study_goes_on_and_scales_sit_side_by_side(study, monkeypatch,
     assert (tmp_path / "background.csv").read_text().startswith(first)
 
 
-@pytest.mark.parametrize("name", ["main", "dynamics", "metric", "end_to_end", "depth"])
+@pytest.mark.parametrize("name", ["main", "dynamics", "end_to_end", "depth"])
 def test_studies_record_the_columns_that_claims_read(study, name):
     wanted = {
         column for claim in CLAIMS if claim.study == name and not claim.scale for _, _, column in claim.terms
@@ -144,22 +140,9 @@ def test_a_recorded_row_names_todays_run_and_has_todays_columns(study):
     assert set(recorded.index) <= set(study("background", "--arms", "BayesNCL").columns)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in grids.STUDIES if (records.SHIPPED / f"{name}.csv").exists()]
-)
-def test_records_are_of_the_declared_grid(name):
-    rows = records.read_file(records.SHIPPED / f"{name}.csv")
-    if grids.STUDIES[name].datasets[0] not in BUILT_IN:  # its plan needs a folder of images
-        assert set(rows.arm) == set(grids.STUDIES[name].arms)
-        return
-    for preset in {grids.STUDIES[name].preset, "heads"} & set(rows.scale):
-        declared = [key for job in runner.plan(name, preset) for key in job.keys]
-        assert all(key in declared for key in rows[rows.scale == preset][records.KEY].to_dict("records"))
-
-
 def test_every_claim_names_declared_arms_and_has_the_papers_figure():
     for claim in CLAIMS:
-        arms = [set(grids.declared(claim.study, preset).arms) for preset in (None, "heads")]
+        arms = [set(grids.declared(claim.study, preset).arms) for preset in ("lite", "heads")]
         assert any({arm for _, arm, _ in claim.terms} <= declared for declared in arms), claim
         assert math.isnan(claims.assess(claim, READ)[0].paper) == (claim.source in ("ours", "Abstract")), (
             claim
@@ -201,12 +184,6 @@ def test_effects_are_paired_by_seed_and_kept_apart_by_scale():
     assert (lite.seeds, full.seeds) == (3, 1)
 
 
-def test_matching_support_thins_by_rank():
-    features = (torch.arange(10)[:, None] < torch.tensor([10, 2, 6])).float()
-    target = (torch.arange(10)[:, None] < torch.tensor([1, 8, 7])).float()
-    assert (measures.match_support(features, target) > 0).sum(dim=0).tolist() == [8, 1, 6]
-
-
 def test_a_damaged_record_is_named_and_kept(tmp_path):
     path = tmp_path / "main.csv"
     path.write_text("format_version,scale\n1,li")
@@ -233,7 +210,9 @@ def test_a_repeat_trains_again_and_with_the_code_as_it_is_now(study, tmp_path, m
     monkeypatch.setattr(bl.losses, "info_nce", lambda *arguments: -info_nce(*arguments))
     assert study("background").equals(first)
     assert "2 of the recorded rows come from another version" in capsys.readouterr().out
-    assert (study("remedies").final_loss < 0).all()  # its baselines are not taken from `background`
+    assert (
+        study("gate_design", "--arms", "NCL", "BayesNCL").final_loss < 0
+    ).all()  # its baselines are not taken from `background`
 
 
 def test_a_study_follows_its_images_and_not_the_spelling_of_their_path(study, tmp_path, monkeypatch, capsys):
@@ -256,21 +235,6 @@ def test_a_flag_that_an_arm_overrides_is_refused(refused):
     assert {job.scale for job in runner.plan("main", precision="fp32")} == {"lite precision=fp32"}
 
 
-def test_masked_controls_thin_the_same_seeds_ncl(tiny, tmp_path):
-    gated = bl.train(tiny, out=tmp_path / "gated", epochs=1, gate_lr_ratio=0)  # it stays half closed
-    columns, labels = measures.masked_controls(gated), gated.data.test.labels
-    ncl, density = bl.train(gated.config, method="ncl").encode().g, bl.evaluate(gated)["density"]
-    assert density < 0.8 * (ncl > 0).float().mean()
-    for control in ("random", "threshold", "own_random"):
-        assert columns[f"{control}.density"] == pytest.approx(density, abs=1e-3)
-    largest = ncl * (ncl >= ncl.flatten().topk(round(density * ncl.numel())).values[-1])
-    assert columns["threshold.consistency"] == pytest.approx(
-        bl.metrics.interpretability(largest, labels).consistency
-    )
-    assert columns["support.density"] <= density + 1e-6
-    assert len({columns[f"{control}.consistency"] for control in ("random", "threshold", "own_random")}) == 3
-
-
 def test_the_refinement_keeps_the_first_verdict_beside_its_own():
     def judged(effects, paper):
         verdict = claims.judge("", "", effects, "", paper)
@@ -279,13 +243,13 @@ def test_the_refinement_keeps_the_first_verdict_beside_its_own():
     assert judged([1, 1.1, 1.2], 11) == ("reproduced", "direction only", 0.1)
     assert judged([1, 1.1, 1.2], 2.2) == ("reproduced", "reproduced", 0.5)
     found = {
-        (claim.study, verdict.objection)
+        (claim.study, verdict.caveat)
         for claim in CLAIMS
         for verdict in claims.assess(claim, READ)
         if claim.source != "ours" and verdict.scale.startswith("lite")
     }
-    assert {study for study, objection in found if not objection} == {"main", "dynamics"}
-    assert {study for study, objection in found if objection == claims.UNINFORMATIVE} == {"background"}
+    assert {study for study, caveat in found if not caveat} == {"main"}
+    assert {study for study, caveat in found if caveat == claims.UNINFORMATIVE} == {"background"}
 
 
 def test_a_study_ends_with_its_effects_beside_the_recorded_ones(study, capsys, tmp_path):
@@ -316,7 +280,7 @@ def test_the_papers_claims_are_judged_as_the_authors_score_where_the_rows_allow(
 
     def shown(claim, by_batch):
         (verdict,) = claims.assess(claim, lambda _: rows.assign(**{"batch_statistics.consistency": by_batch}))
-        return verdict.ours, trail.subtraction_of(verdict), trail.rows_of(verdict).split(": ")[1]
+        return verdict.ours, provenance.formula_of(verdict), provenance.rows_of(verdict).split(": ")[1]
 
     assert shown(claim, [2, 5, 2, 7]) == (
         4,
@@ -348,10 +312,10 @@ def test_a_table_speaks_of_a_spread_only_if_it_has_several_seeds(monkeypatch):
 
 
 def test_a_short_sweep_links_to_its_rows_and_not_to_the_long_sweeps_figure():
-    claim = next(claim for claim in catalogue.ABLATIONS if claim.study == "prior")
-    links = {v.scale.split(",")[0]: tables.verdicts([v]).data.see[0] for v in claims.assess(claim)}
+    claim = next(claim for claim in catalogue.ABLATIONS if claim.statement.endswith("SC than NCL at 1024"))
+    links = {v.preset: tables.verdicts([v]).data.see[0] for v in claims.assess(claim)}
     assert "ablations.ipynb" in links["heads"] and "ablations.ipynb" not in links["lite"]
-    assert all("prior.csv" in link for link in links.values())
+    assert all("batch_size.csv" in link for link in links.values())
 
 
 def test_the_papers_cifar_100_models_lie_on_a_line():
@@ -384,7 +348,7 @@ def test_the_command_for_a_borrowed_gpu_stops_and_goes_on(study, tmp_path, capsy
 def test_the_gates_start_is_that_of_the_untrained_backbone_too(tiny):
     trained, untrained = (bl.train(tiny, backbone="small-uncentred", epochs=epochs) for epochs in (3, 0))
     (mask,) = stages_by_batch_statistics(untrained.model, untrained.data.test.images, ("mask",))
-    (opened,) = measures.unpacked(measures.at_the_start(trained).values())
+    (opened,) = measures.unpacked(measures.open_share_at_start(trained).values())
     assert opened == pytest.approx(mask.mean(dim=0).numpy(), abs=0.02) and opened.min() < 0.5 < opened.max()
 
 
@@ -494,26 +458,6 @@ def test_text_in_a_row_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
     assert heading[2] == "'@score" and lines == [["'=1+1", "'-1+1", "-0.5", "-1e-05", "-1 nan 2.5"]] * 2
 
 
-def test_a_feature_lies_on_the_background_if_the_box_is_not_what_it_answers_to(tiny_run):
-    model = copy.deepcopy(tiny_run.model)
-    model.backbone, model.head.projector, model.head.gate = (
-        nn.Flatten(),
-        nn.Linear(3072, 2, bias=False),
-        nn.Linear(3072, 2),
-    )
-    model.head.width = 3072
-    halves = torch.zeros(2, 3, 32, 32)
-    halves[0, :, :16], halves[1, :, 16:] = 1, 1
-    model.head.projector.weight.data, model.head.gate.bias.data = (
-        halves.flatten(1),
-        torch.tensor([-99.0, 99.0]),
-    )
-    white, run = torch.full((1, 32, 32, 3), 255, dtype=torch.uint8), SimpleNamespace(model=model)
-    for box, shares in (([0, 16, 31, 31], (100, 0)), ([0, 0, 31, 15], (0, 100))):
-        found = tiny_imagenet.on_the_background(run, white, torch.tensor([box]))
-        assert (found["blocked"], found["passed"], found["images"]) == (*shares, 1)
-
-
 @pytest.mark.parametrize("classes", ["abcd", "ac"], ids=["whole", "the book's part"])
 def test_tiny_imagenet_is_cut_to_the_books_part(classes, tmp_path, monkeypatch):
     monkeypatch.setattr(tiny_imagenet, "CLASSES", 2)
@@ -527,4 +471,3 @@ def test_tiny_imagenet_is_cut_to_the_books_part(classes, tmp_path, monkeypatch):
     with np.load(tiny_imagenet.packed(tmp_path)) as file:
         assert "".join(file["train_labels"]) == "aacc" and "".join(file["test_labels"]) == "ac"
         assert file["test_images"][:, 0, 0, 0].tolist() == [ord("a"), ord("c")]
-        assert file["test_boxes"][:, 3].tolist() == [0, 2]

@@ -13,13 +13,13 @@ from conftest import ROOT
 
 from bayesncl_book import notebook, tables
 from bayesncl_book.matching import claims as matching
-from bayesncl_book.studies import catalogue, command, grids, records, trail
+from bayesncl_book.studies import catalogue, command, grids, provenance, records
 from bayesncl_book.studies.claims import assess
 from bayesncl_lite.cli import main
 
 BOOK = ROOT / "book"
 READ = functools.cache(records.read)
-MAIN = [*catalogue.MAIN_CLAIMS, *catalogue.MAIN_QUESTIONS]
+MAIN = catalogue.MAIN_CLAIMS
 
 
 @functools.cache
@@ -46,7 +46,7 @@ def numbers_in(figure):
 
 def drawn_by_section(chapter):
     """Run a chapter up to its last linked section, and collect what the figures under each heading plot."""
-    wanted = {each.link.partition("#")[2] for each in trail.DRAWN if each.link.startswith(chapter)}
+    wanted = {each.link.partition("#")[2] for each in provenance.DRAWN if each.link.startswith(chapter)}
     drawn, section, names = {}, "", {}
     for kind, source in cells(chapter):
         if kind == "markdown":
@@ -61,15 +61,15 @@ def drawn_by_section(chapter):
     return drawn
 
 
-@pytest.mark.parametrize("chapter", sorted({each.link.partition("#")[0] for each in trail.DRAWN}))
+@pytest.mark.parametrize("chapter", sorted({each.link.partition("#")[0] for each in provenance.DRAWN}))
 def test_a_linked_figure_draws_the_verdicts_numbers(chapter, monkeypatch):
     monkeypatch.setattr(notebook, "display", lambda *_: None)
     with plt.rc_context():
         drawn = drawn_by_section(chapter)
-    linked = [v for v in verdicts() if trail.figure_of(v).startswith(chapter)]
+    linked = [v for v in verdicts() if provenance.figure_of(v).startswith(chapter)]
     assert linked
     for verdict in linked:
-        plotted = np.array(drawn[trail.figure_of(verdict).partition("#")[2]])
+        plotted = np.array(drawn[provenance.figure_of(verdict).partition("#")[2]])
         rows = READ(verdict.study)
         rows = rows[(rows.scale == verdict.preset) & (rows.dataset == verdict.dataset)]
         for _, arm, column in verdict.terms:
@@ -80,7 +80,7 @@ def test_a_linked_figure_draws_the_verdicts_numbers(chapter, monkeypatch):
 
 def test_each_subtraction_gives_its_effect():
     for verdict in verdicts():
-        shown = trail.subtraction_of(verdict).rpartition(": ")[2].replace("−", "-").replace("×", "*")
+        shown = provenance.formula_of(verdict).rpartition(": ")[2].replace("−", "-").replace("×", "*")
         for arm in sorted({arm for _, arm, _ in verdict.terms}, key=len, reverse=True):
             shown = re.sub(rf"(?<![\d.]){re.escape(arm)} (?=-?\d+\.\d\d)", "", shown)
         assert eval(shown) == pytest.approx(verdict.ours, abs=0.02), verdict.statement
@@ -94,12 +94,12 @@ def test_a_negative_effect_is_printed_with_the_minus_sign_of_its_subtraction():
 def test_every_main_verdict_with_runs_has_a_figure():
     found = [verdict for claim in MAIN for verdict in assess(claim, READ)]
     assert len(found) == len(MAIN) <= 15
-    assert [v.statement for v in found if v.seeds and not trail.figure_of(v)] == []
+    assert [v.statement for v in found if v.seeds and not provenance.figure_of(v)] == []
 
 
 def test_the_verdicts_on_matching_and_prediction_lead_to_sections():
     for verdict in matching.verdicts(READ):
-        chapter, anchor = trail.figure_of(verdict).split("#")
+        chapter, anchor = provenance.figure_of(verdict).split("#")
         assert anchor in anchors("\n".join(text for kind, text in cells(chapter) if kind == "markdown"))
 
 
@@ -108,7 +108,7 @@ def test_a_main_verdicts_command_trains_its_arms_on_its_data_alone(monkeypatch, 
     monkeypatch.setitem(grids.STUDIES, "tiny_imagenet", dataclasses.replace(tiny, prepare=None))
     monkeypatch.setattr(command, "run_study", lambda name, jobs, *_: planned.append(jobs))
     for verdict in (v for claim in MAIN for v in assess(claim, READ) if v.seeds):
-        main([*shlex.split(trail.command_of(verdict))[1:], "--dry-run", "--results", str(tmp_path)])
+        main([*shlex.split(provenance.command_of(verdict))[1:], "--dry-run", "--results", str(tmp_path)])
         jobs = planned.pop()
         assert {(job.scale, job.dataset) for job in jobs} == {(verdict.preset, verdict.dataset)}
         assert {job.arm for job in jobs} == {arm for _, arm, _ in verdict.terms}

@@ -42,7 +42,7 @@ def test_a_replayed_run_resumes(on_gpu, tmp_path):
 
 def test_a_study_measures_on_the_gpu_what_it_does_on_the_cpu(on_gpu, tmp_path):
     gpu, cpu = (
-        runner.measured(on_gpu.replace(device=device), tmp_path, sparsity.whole_story)
+        runner.measured(on_gpu.replace(device=device), tmp_path, sparsity.full_scores)
         for device in ("cuda", "cpu")
     )
     for score in ("consistency", "density", "matched.consistency", "batch_statistics.consistency"):

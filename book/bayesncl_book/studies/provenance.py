@@ -1,4 +1,4 @@
-"""How a reader checks a verdict: its subtraction, its rows, the figure that draws it, and its command."""
+"""How a reader checks a verdict: its formula, its rows, the figure that draws it, and its command."""
 
 import re
 import shlex
@@ -13,8 +13,6 @@ _PREFIXES = {
     "batch_statistics": "with batch statistics",
     "class_sorted": "in class-sorted batches",
     "matched": "after thinning",
-    "random": "after a random mask",
-    "threshold": "after thinning",
 }
 _NAMES = {
     "prevalence_pass": "rank correlation of prevalence with passing",
@@ -29,7 +27,7 @@ _NAMES = {
 def score_name(column: str) -> str:
     """A column of the records in words."""
     if found := re.fullmatch(r"retrieval_p(\d+)_d(\d+)", column.rpartition(".")[2]):
-        name = f"retrieval P@{found[1]} by {found[2]} dimensions"
+        name = f"retrieval P@{found[1]} by {found[2]} features"
     elif column in SCORES:
         return SCORES[column].name
     else:
@@ -38,15 +36,16 @@ def score_name(column: str) -> str:
     return f"{name} {_PREFIXES.get(column.partition('.')[0], '')}".strip()
 
 
-def subtraction_of(verdict: Verdict) -> str:
-    """The scores behind the effect, and the sum of their means that gives it."""
+def formula_of(verdict: Verdict, name_mode: bool = True) -> str:
+    """The scores behind the effect, their mode of batch norm, and the sum of their means that gives it."""
     columns = dict.fromkeys(column for *_, column in verdict.terms)
     names = " and ".join(score_name(column.removeprefix(BY_BATCH)) for column in columns)
-    if all(column.startswith(BY_BATCH) for column in columns):
-        names += ", batch statistics"
-    elif any(column.startswith(BY_BATCH) for column in columns):
+    by_batch = {column.startswith(BY_BATCH) for column in columns}
+    if len(by_batch) > 1:
         names = " and ".join(map(score_name, columns))
-    elif verdict.means and verdict.source != "ours" and not any("top1" in column for column in columns):
+    elif name_mode and by_batch == {True}:
+        names += ", batch statistics"
+    elif name_mode and verdict.means and verdict.source != "ours" and "top1" not in "".join(columns):
         names += ", stored statistics"  # the authors use the other mode, which these rows lack
     if not verdict.means:
         return names
@@ -65,7 +64,7 @@ def _weighted(weight: float, part: str) -> str:
 
 
 def rows_of(verdict: Verdict) -> str:
-    """Which rows of the study's file the verdict reads, and which columns. Its subtraction names the arms."""
+    """Which rows of the study's file the verdict reads, and which columns. Its formula names the arms."""
     columns = ", ".join(dict.fromkeys(column for *_, column in verdict.terms))
     chosen = f"scale={verdict.scale_key or verdict.preset}, dataset={verdict.dataset}"
     return f"{verdict.study}.csv[{chosen}]: {columns}"
@@ -143,4 +142,15 @@ def command_of(verdict: Verdict) -> str:
         words += ["--datasets", verdict.dataset]
     if arms != set(grid.arms):
         words += ["--arms", *(arm for arm in grid.arms if arm in arms)]
+    if verdict.seed_list:
+        words += ["--seeds", *map(str, verdict.seed_list)]
     return shlex.join([*words, "--fresh"])
+
+
+def duration_of(verdict: Verdict) -> str:
+    """How long the recorded runs trained, and on what; empty if their rows do not say."""
+    if not verdict.train_seconds:
+        return ""
+    minutes = verdict.train_seconds / 60
+    time = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.1f} hours"
+    return f"Training took {time} on {' and '.join(verdict.hardware)}"
