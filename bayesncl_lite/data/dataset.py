@@ -1,5 +1,6 @@
 """Images in memory or on disk, and class-balanced subsets of them."""
 
+import functools
 import hashlib
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor
 from ..system import disk_arrays, hashing
 
 UNLABELLED = -1  # the label of an image that is trained on and left out of the scores
+SCORED_TRAINING_IMAGES = 5_000
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,12 @@ class ReadingRules:
 
     book_order: bool = True  # CIFAR in the order of the book's runs, not its file's
     levels: tuple[float, float] | None = None  # black and white, for over 8 bits; None asks the images
-    first_rules: bool = False  # as at first: a type's whole range, the central square, copies unnoticed
+    # The rest are true only for runs that earlier versions stored. `legacy` describes them.
+    first_rules: bool = False
+    folders_outrank_table: bool = False
+    first_names: bool = False
+    first_pixels: bool = False
+    first_split: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,16 @@ class Dataset:
     classes: tuple[str, ...] = ()
     backgrounds: tuple[str, ...] = ()
     reading: ReadingRules = ReadingRules()
+
+    @property
+    def held_out(self) -> bool:
+        """Whether there are test images. Data without labels has none, unless the user gave a split."""
+        return len(self.test) > 0
+
+    @functools.cached_property
+    def scored(self) -> Split:
+        """The test images or, if none is held out, a sample of the training images."""
+        return self.test if self.held_out else self.train.subset(SCORED_TRAINING_IMAGES)
 
     def fingerprint(self) -> str:
         """Changes when the training images do, judged by their hash, or their number and 256 of them."""

@@ -15,7 +15,7 @@ from ..system import UserError, hashing
 from ..system.formats import NUMPY_SUFFIXES, read_arrays
 from . import pictures
 from .labels import SeveralLabels, class_name, class_names, class_numbers, classes_among
-from .splitting import Divider, Entry, Source, hash_of, seeded_sides
+from .splitting import Divider, Entry, Source, seeded_sides
 
 Arrays = Mapping[str, Any]  # each an array, or a `LazyArray`
 MAX_ASPECT = 8
@@ -54,7 +54,7 @@ def read_views(path: Path, reading: ReadingRules) -> Dataset:
         names, labels, _ = zip(*(x for x in source.entries if x.name.startswith(f"{key}[")), strict=True)
         numbers = class_numbers(labels, source.classes) if source.classes else None
         no_pixels = torch.empty(len(part), 0, 0, 3, dtype=torch.uint8)
-        hashes = tuple(map(hash_of, views[:, 0].numpy()))
+        hashes = tuple(map(hashing.hash_of, views[:, 0].numpy()))
         split = Split(no_pixels, numbers, names=names, hashes=hashes, views=views)
         splits.append(dataclasses.replace(split, content=split.digest()))
     if not source.divided:

@@ -1,75 +1,108 @@
-"""The cache, under `cache/` in the data folder.
+"""The cache, under `cache/` in the data folder: an array for each picture, kept under a hash of the picture.
 
-An entry of the cache is a folder:
+A store is a folder of two files, which only ever grow, so a process that has them open is never disturbed:
 
-index.json        the name and the hash of each file, and the notes of whoever filled them
-PART-STAMP.bin    raw values. Each filling has a new stamp, because Windows keeps a mapped file as it is.
+rows.bin     arrays of one shape and type, one after another
+index.txt    a line for each: its key, its place in rows.bin, and the hash of its values
 """
 
 import contextlib
 import json
 import math
-import uuid
+import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from ..system.disk_arrays import LOCK, cache_folder, filling, open_mapped
-from ..system.files import replacing, write_atomically
-from ..system.hashing import contents, digest
+from ..system.disk_arrays import cache_folder, filling, open_mapped, select
+from ..system.files import write_atomically, writing_to
+from ..system.hashing import digest, hash_of
 
-INDEX = "index.json"
-
-
-def cached_array(
-    kind: str, key: str, shape: Sequence[int], dtype: type, fill: Callable[[], Iterable[Tensor | np.ndarray]]
-) -> Tensor:
-    """The array of this `key`, with a NumPy `dtype`. If it is missing or damaged, `fill` gives its chunks."""
-
-    def write(files: dict[str, BinaryIO]) -> None:
-        files[kind].writelines(np.asarray(chunk, dtype).tobytes() for chunk in fill())
-
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    _, files = cached_files(cache_folder(kind, key), [kind], size, write)
-    return open_mapped(files[kind], shape, dtype)
+# Given the places of the missing keys, it yields the place and the array of each that it can compute.
+Compute = Callable[[list[int]], Iterable[tuple[int, np.ndarray]]]
+INDEX_LINE = re.compile(rb"^(\w+) (\d+) (\w{16})$", re.MULTILINE)
+ADVICE = "; set BAYESNCL_DATA"
 
 
-def cached_files(
-    folder: Path,
-    parts: Sequence[str],
-    size: int,
-    fill: Callable[[dict[str, BinaryIO]], Any],
-    is_current: Callable[[Any], bool] = lambda notes: True,
-) -> tuple[Any, dict[str, Path]]:
-    """An entry's notes, and the file of each part. `fill` writes the files and returns notes for JSON."""
-    index = _sound_index(folder, is_current)
-    if index is None:
-        with filling(folder, size):
-            index = _sound_index(folder, is_current) or _filled(folder, parts, fill)
-    return index["notes"], {part: folder / name for part, name in zip(parts, index["files"], strict=True)}
+class Store:
+    """Arrays by key. One that is damaged counts as missing."""
+
+    def __init__(self, kind: str, name: str, shape: Sequence[int], dtype: type) -> None:
+        self.folder, self.shape, self.dtype = cache_folder(kind, name), tuple(shape), dtype
+        self.rows_file, self.index_file = self.folder / "rows.bin", self.folder / "index.txt"
+        self.row_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+        self.index: dict[str, tuple[int, str]] = {}  # by key: the row, and the hash of its values
+        self.index_bytes_read = 0
+
+    def fill(self, keys: Sequence[str], compute: Compute) -> list[str | None]:
+        """Compute what is missing, and return the hash of each key's array, or None if it has none.
+
+        Each array is written as it comes, so work that was stopped goes on where it was.
+        """
+        if missing := self._missing(keys, range(len(keys))):
+            with filling(self.folder, len(missing) * self.row_bytes):
+                missing = self._missing(keys, missing)  # another process may have had its turn first
+                self._append((keys[place], values) for place, values in compute(missing))
+        return [self.index[key][1] if key in self.index else None for key in keys]
+
+    def read(self, keys: Sequence[str]) -> Tensor:
+        """[N, *shape] for keys that are filled. Rows that lie in order are mapped, and others are copied."""
+        rows = [self.index[key][0] for key in keys]
+        first = min(rows, default=0)
+        if rows == list(range(first, first + len(rows))):
+            return self._mapped()[first : first + len(rows)]
+        return select(self._mapped(), torch.tensor(rows))
+
+    def _mapped(self) -> Tensor:
+        size = self.rows_file.stat().st_size if self.rows_file.exists() else 0
+        return open_mapped(self.rows_file, (size // self.row_bytes, *self.shape), self.dtype)
+
+    def _missing(self, keys: Sequence[str], places: Iterable[int]) -> list[int]:
+        """Those of `places` whose key has no sound array. A key that repeats is missing only once."""
+        self._read_index()
+        stored, missing = self._mapped().numpy(), dict[str, int]()
+        for place in places:
+            row, expected = self.index.get(keys[place], (len(stored), ""))
+            if row >= len(stored) or hash_of(stored[row]) != expected:
+                self.index.pop(keys[place], None)
+                missing.setdefault(keys[place], place)
+        return list(missing.values())
+
+    def _read_index(self) -> None:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.index_file.open("rb") as file:
+            file.seek(self.index_bytes_read)
+            lines = file.read().rpartition(b"\n")[0]  # the last line may still be in the writing
+            self.index_bytes_read += len(lines)
+            for key, row, values_hash in INDEX_LINE.findall(lines):
+                self.index[key.decode()] = int(row), values_hash.decode()
+
+    def _append(self, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
+        with (
+            writing_to(self.folder, ADVICE),
+            self.rows_file.open("ab") as rows,
+            self.index_file.open("a", encoding="ascii", newline="\n") as index,
+        ):
+            rows.write(bytes(-rows.tell() % self.row_bytes))  # a kill may have left part of a row
+            index.write("\n")  # or part of a line
+            for key, values in arrays:
+                values = np.ascontiguousarray(values, self.dtype).reshape(self.shape)
+                self.index[key] = rows.tell() // self.row_bytes, hash_of(values)
+                rows.write(values.data)
+                rows.flush()
+                print(key, *self.index[key], file=index, flush=True)
 
 
-def _sound_index(folder: Path, is_current: Callable[[Any], bool]) -> dict[str, Any] | None:
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        checksum, index = json.loads((folder / INDEX).read_bytes())
-        if checksum == digest(index) and is_current(index["notes"]):
-            whole = all(contents(folder / name) == written for name, written in index["files"].items())
-            return index if whole else None
-    return None
-
-
-def _filled(folder: Path, parts: Sequence[str], fill: Callable[[dict[str, BinaryIO]], Any]) -> dict[str, Any]:
-    # Old files are removed, never overwritten, so a process that has them open goes on undisturbed.
-    for stale in set(folder.iterdir()) - {folder / LOCK}:
-        with contextlib.suppress(OSError):
-            stale.unlink()
-    paths = {part: folder / f"{part}-{uuid.uuid4().hex[:8]}.bin" for part in parts}
-    with contextlib.ExitStack() as stack:
-        notes = fill({part: stack.enter_context(replacing(path)) for part, path in paths.items()})
-    index = {"files": {path.name: contents(path) for path in paths.values()}, "notes": notes}
-    index = json.loads(json.dumps(index))  # as it will be read
-    write_atomically(folder / INDEX, json.dumps([digest(index), index]))
-    return index
+def remembered(name: str, version: str, compute: Callable[[], Any]) -> Any:
+    """What `compute` gives, as JSON returns it. It is called again only for another `version`."""
+    path = cache_folder("notes", f"{name}.json")
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        checksum, value = json.loads(path.read_bytes())
+        if checksum == digest(version, value):
+            return value
+    value = json.loads(json.dumps(compute()))
+    with writing_to(path.parent, ADVICE):
+        write_atomically(path, json.dumps([digest(version, value), value]))
+    return value

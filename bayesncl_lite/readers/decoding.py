@@ -8,9 +8,10 @@ import numpy as np
 
 from ..data.dataset import Dataset, ReadingRules, Split
 from ..system import disk_arrays, hashing
-from . import cache, pictures
+from . import old_cache as cache
+from . import pictures
 from .labels import class_numbers
-from .splitting import Divider, Source, hash_of, warn_of_faults
+from .splitting import Divider, Source, warn_of_faults
 
 VERSION = 4  # raise it when decoding or splitting changes
 SPLITS = ("train", "test")
@@ -28,7 +29,7 @@ def decoded(source: Source, path: Path, side: int, reading: ReadingRules, varian
         listed: dict[str, list] = {split: [] for split in SPLITS}
         divider = Divider(source.classes, source.divided or reading.first_rules)
         for entry, pixels in source.squares(side, reading):  # an unreadable file takes no turn
-            image_hash = hash_of(pixels)
+            image_hash = hashing.hash_of(pixels)
             split = divider.side(entry, image_hash)
             files[split].write(pixels.tobytes())
             listed[split].append((entry.name, entry.label, image_hash))

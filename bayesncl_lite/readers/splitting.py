@@ -1,7 +1,6 @@
 """One rule for a user's folders, arrays and stored views: what is held out, and what is scored."""
 
 import functools
-import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -89,10 +88,6 @@ def seeded_sides(labels: Sequence[str | None]) -> list[str]:
     for row in np.random.RandomState(0).permutation(len(labels)):  # unlike default_rng, fixed for ever
         sides[row] = divider.turn(labels[row])
     return sides
-
-
-def hash_of(values: np.ndarray) -> str:
-    return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
 
 def scorable(dataset: Dataset, where: object) -> Dataset:

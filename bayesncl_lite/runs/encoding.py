@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
-import hashlib
+import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -15,10 +15,9 @@ from ..data.neighbours import nearest_others
 from ..data.pairs import NeighbourPairs, Pairs, StoredPairs
 from ..gates import STAGES, Encoding
 from ..model import Encoder
-from ..parts import registry
-from ..parts.backbones import pixel_norm
-from ..readers import cache
-from ..system import UserError, disk_arrays, hardware, hashing, progress_bar, source
+from ..readers.cache import Store
+from ..system import UserError, hardware, hashing, progress_bar
+from . import feature_cache
 
 BATCH_PIXELS = 2**18
 
@@ -114,12 +113,31 @@ def split_features(model: Encoder, split: Split, rows: Tensor | None = None, pro
     """h [N, D] for the plain views of a split's images, or of those at `rows`."""
     if split.views is not None:
         return split.views[slice(None) if rows is None else rows, 0]
+    split = split if rows is None else split.take(rows)
     if not model.config.frozen:
-        return backbone_features(
-            model, split.images if rows is None else disk_arrays.select(split.images, rows)
-        )
-    h = _cached(model, split, 1, (), lambda images: plain_views(model, images), progress)[:, 0]
-    return h if rows is None else h[rows]
+        return backbone_features(model, split.images)
+    return plain_encoder(model, progress)(split.images, split.hashes)
+
+
+def plain_encoder(model: Encoder, progress: bool = False) -> Callable[..., Tensor]:
+    """`backbone_features` for a frozen backbone, which encodes only the images that the cache lacks.
+
+    The function takes the images and, if they are known, their hashes.
+    """
+    dtype, side = torch.float32, model.config.image_size
+
+    def reference(image: Tensor) -> Tensor:
+        return _encode_views(model, plain_views(model, image), torch.float32)
+
+    store = feature_cache.store_for(model.backbone, (side, str(dtype)), reference, side)
+
+    def features(images: Tensor, hashes: Sequence[str] | None = None) -> Tensor:
+        keys = hashes or [hashing.hash_of(image) for image in images.numpy()]
+        return _cached(model, store, keys, lambda rows: plain_views(model, images[rows]), dtype, progress)[
+            :, 0
+        ]
+
+    return features
 
 
 def training_pairs(model: Encoder, split: Split, progress: bool = True) -> Pairs:
@@ -130,7 +148,7 @@ def training_pairs(model: Encoder, split: Split, progress: bool = True) -> Pairs
     stored = view_features(model, split, progress)
     if not config.neighbours:
         return StoredPairs(stored, config, device)
-    h = split_features(model, split, progress=progress)
+    h = stored[:, 0] if stored.shape[1] == 1 else split_features(model, split, progress=progress)
     return NeighbourPairs(stored, nearest_others(h.to(device), config, progress), config, device)
 
 
@@ -138,60 +156,87 @@ def view_features(model: Encoder, split: Split, progress: bool = True) -> Tensor
     """[N, cached_views, D]. The views do not depend on the run's seed."""
     if split.views is not None:
         return split.views
-    config, device = model.config, model.device
-    if config.cached_views == 1:
+    config, device, count = model.config, model.device, model.config.cached_views
+    if count == 1:
         return split_features(model, split, progress=progress)[:, None]
-    dtype = hardware.choose_precision(config.precision, device)
-    side = split.images.shape[1]
     if ":" in config.backbone and config.image_size < 64:
         warnings.warn(
             f"image_size {config.image_size} is very small for {config.backbone}; try 128 or 224",
             stacklevel=2,
         )
+    dtype, side = hardware.choose_precision(config.precision, device), split.images.shape[1]
 
-    def random_views(images: Tensor) -> Tensor:
-        images = images.repeat_interleave(config.cached_views, dim=0)
-        draws = views.draw(len(images), side, config.min_area, config.jitter, config.blur, device)
-        return views.apply(
-            images, draws, min(side, config.image_size), blur=config.blur > 0, bicubic=config.bicubic
+    def draw(images: int, place: torch.device = device) -> views.Draws:
+        return views.draw(images * count, side, config.min_area, config.jitter, config.blur, place)
+
+    def random_views(images: Tensor, draws: Sequence[views.Draws]) -> Tensor:
+        joined = views.Draws(*(torch.cat(parts).to(device) for parts in zip(*draws, strict=True)))
+        images = images.to(device).repeat_interleave(count, dim=0)
+        size = min(side, config.image_size)
+        return views.apply(images, joined, size, blur=config.blur > 0, bicubic=config.bicubic)
+
+    def draws_of_image(key: str) -> views.Draws:
+        with hardware.seeded(hardware.CPU, int(key, 16)):
+            return draw(1, hardware.CPU)
+
+    @functools.cache
+    def draws_of_set() -> views.Draws:
+        with hardware.seeded(device, 0):
+            batches = [draw(len(images)) for images in split.images.split(_batch_size(model, count))]
+        return views.Draws(
+            *(torch.cat(parts).unflatten(0, (-1, count)) for parts in zip(*batches, strict=True))
         )
 
-    recipe = (config.min_area, config.jitter, config.blur, config.bicubic)
-    with hardware.seeded(device, 0):
-        return _cached(model, split, config.cached_views, recipe, random_views, progress, dtype)
+    def views_at(rows: list[int]) -> Tensor:
+        if split.hashes:
+            draws = [draws_of_image(split.hashes[row]) for row in rows]
+        else:
+            draws = [views.Draws(*(part[rows].flatten(0, 1) for part in draws_of_set()))]
+        return random_views(split.images[rows], draws)
+
+    def reference(image: Tensor) -> Tensor:
+        return _encode_views(model, random_views(image, [draws_of_image("0")]), torch.float32)
+
+    # A user's image has the same views in any set. The book's sets draw theirs in one stream, as recorded.
+    whole = "" if split.hashes else split.digest()
+    keys = split.hashes or [f"{whole}_{row}" for row in range(len(split))]
+    recipe = (side, config.image_size, count, config.min_area, config.jitter, config.blur, config.bicubic)
+    store = feature_cache.store_for(model.backbone, (recipe, str(dtype)), reference, side)
+    return _cached(model, store, keys, views_at, dtype, progress)
 
 
 def _cached(
     model: Encoder,
-    split: Split,
-    count: int,
-    recipe: tuple,
-    make_views: Callable[[Tensor], Tensor],
+    store: Store,
+    keys: Sequence[str],
+    views_at: Callable[[list[int]], Tensor],
+    dtype: torch.dtype,
     progress: bool,
-    dtype: torch.dtype = torch.float32,
 ) -> Tensor:
-    config, device, shape = model.config, model.device, (len(split), count, model.head.width)
+    """[N, V, D]. `views_at(rows)` gives the V views of each of those rows, if they have to be encoded."""
+    size = _batch_size(model, store.shape[0])
 
-    def batches() -> Iterator[Tensor]:
-        with (
-            progress_bar(len(split), "frozen features", show=progress, unit="image") as bar,
-            evaluating(model),
-        ):
-            for images in split.images.split(max(1, BATCH_PIXELS // config.image_size**2 // count)):
-                batch = make_views(images.to(device)).contiguous(memory_format=hardware.layout(device))
-                with hardware.autocast(device, dtype):
-                    h = model.backbone(batch).float().cpu()
-                if not h.isfinite().all():
-                    raise UserError(f"{config.backbone} gave features that are not finite, in {dtype}")
-                bar.update(len(images))
-                yield h
+    def compute(missing: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        with progress_bar(len(missing), "encoding", show=progress, unit="image") as bar:
+            for start in range(0, len(missing), size):
+                rows = missing[start : start + size]
+                h = _encode_views(model, views_at(rows), dtype)
+                yield from zip(rows, h.view(len(rows), *store.shape).numpy(), strict=True)
+                bar.update(len(rows))
 
-    code = source.fingerprint("parts.backbones", "parts.pretrained", "data.views")
-    if "backbone" in registry.registered_parts(config) or code.endswith(source.PATCHED):
-        return torch.cat(list(batches())).view(shape)
-    weights = hashlib.sha256()
-    for tensor in model.backbone.state_dict().values():
-        weights.update(tensor.cpu().numpy().tobytes())
-    network = (config.backbone, pixel_norm(config), weights.hexdigest(), code)
-    key = hashing.digest(network, split.digest(), config.image_size, count, recipe, str(dtype))
-    return cache.cached_array("features", key, shape, np.float32, batches)
+    store.fill(keys, compute)
+    return store.read(keys)
+
+
+def _batch_size(model: Encoder, views_each: int) -> int:
+    return max(1, BATCH_PIXELS // model.config.image_size**2 // views_each)
+
+
+def _encode_views(model: Encoder, batch: Tensor, dtype: torch.dtype) -> Tensor:
+    """Float [N, 3, S, S] -> h [N, D], in float32 on the CPU."""
+    batch = batch.to(model.device).contiguous(memory_format=hardware.layout(model.device))
+    with evaluating(model), hardware.autocast(model.device, dtype):
+        h = model.backbone(batch).float().cpu()
+    if not h.isfinite().all():
+        raise UserError(f"{model.config.backbone} gave features that are not finite, in {dtype}")
+    return h

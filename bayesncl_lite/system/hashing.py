@@ -4,10 +4,17 @@ import functools
 import hashlib
 from pathlib import Path
 
+import numpy as np
+
 
 def digest(*parts: object) -> str:
     """A short name for plain values."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def hash_of(values: np.ndarray) -> str:
+    """A short name for the values of an array, such as the pixels of an image."""
+    return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
 
 def stamp(path: Path) -> tuple[int, ...]:

@@ -45,15 +45,17 @@ def hub(monkeypatch, tmp_path):
 def test_seeds_and_methods_share_features_until_something_changes(hub, tiny):
     config = tiny.replace(**SMALL, cached_views=3, probe_views=True)
     bl.evaluate(bl.train(config))
-    assert hub.images == 64 * 3 + 64 + 30
+    fixed = 3  # the views of the fixed image by which the cache knows the encoder
+    assert hub.images == fixed + 64 * 3 + 64 + 30
+    hub.images = 0
     bl.evaluate(bl.train(config, seed=1, method="ncl"))
-    assert hub.images == 64 * 3 + 64 + 30
+    assert hub.images == fixed
     hub.images = 0
     bl.train(config, jitter=0.1)
-    assert hub.images == 64 * 3
+    assert hub.images == fixed + 64 * 3
     hub.images, hub.seed = 0, 1
     bl.train(config, seed=2)
-    assert hub.images == 64 * 3 + 30
+    assert hub.images == fixed + 64 * 3 + 30
 
 
 def test_only_the_heads_learn_and_cached_features_are_the_models_own(hub, tiny):

@@ -7,7 +7,7 @@ from cases import square
 from PIL import Image
 
 import bayesncl_lite as bl
-from bayesncl_lite.readers.cache import cached_array
+from bayesncl_lite.readers.old_cache import cached_array
 
 VALUES = torch.arange(24.0).view(4, 2, 3)
 PICTURES, LABELS = np.stack([square(number) for number in range(30)]), np.arange(30) % 3

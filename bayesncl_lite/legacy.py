@@ -1,0 +1,31 @@
+"""What earlier versions did otherwise. A stored run keeps the rules of its time, and this module knows them.
+
+The runs of four releases have format 1. Their manifests tell them apart:
+
+43572c4, 5ac1f34    no `levels`
+81dfd93             `levels`, but no setting `neighbours`
+5d6e71b             both
+"""
+
+from typing import Any
+
+
+def reading_rules(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The fields of `ReadingRules` in which a stored run differs from a new one."""
+    if manifest["format_version"] > 1:
+        return {}
+    return {
+        "book_order": manifest.get("book_order", False),
+        # Pixels of over 8 bits are scaled by their type's whole range, every picture is cropped to its
+        # central square, copies may fall on both sides of the split, and fewer folder layouts are known.
+        "first_rules": "levels" not in manifest,
+        # A table labels only the images that have no class folder.
+        "folders_outrank_table": "neighbours" not in manifest["config"],
+        # An archive's labels count only under the key that is paired with its rows, its rows are named by
+        # their position, and a table's ids may outrank its file names.
+        "first_names": True,
+        # What is transparent becomes white, and a pretrained model's own resizing and crop are ignored.
+        "first_pixels": True,
+        # Only exact copies stay on one side of the split, and data without labels is split too.
+        "first_split": True,
+    }

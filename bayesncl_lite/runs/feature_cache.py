@@ -1,0 +1,48 @@
+"""Where a frozen backbone's features are kept. An encoder is known by its weights and by what it computes."""
+
+import hashlib
+import itertools
+import weakref
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..readers.cache import Store
+from ..system import hashing
+
+REFERENCE = "reference"  # the key of the features of a fixed image
+TOLERANCE = 1e-3  # processors round differently
+
+_references: weakref.WeakKeyDictionary[nn.Module, dict[str, Tensor]] = weakref.WeakKeyDictionary()
+
+
+def store_for(backbone: nn.Module, settings: tuple, encode: Callable[[Tensor], Tensor], side: int) -> Store:
+    """The store that holds what `encode` gives: uint8 [1, side, side, 3] -> [V, D].
+
+    If a change of code has made the same weights compute something else, that gets another store.
+    """
+    name = hashing.digest(_weights_hash(backbone), settings)
+    known = _references.setdefault(backbone, {})
+    if name not in known:
+        known[name] = encode(_fixed_image(side))
+    reference, numbers = known[name], itertools.count()
+    while True:
+        store = Store("features", f"{name}-{next(numbers)}", reference.shape, np.float32)
+        store.fill([REFERENCE], lambda places: [(place, reference.numpy()) for place in places])
+        if (store.read([REFERENCE])[0] - reference).norm() <= TOLERANCE * reference.norm():
+            return store
+
+
+def _weights_hash(backbone: nn.Module) -> str:
+    weights = hashlib.sha256()
+    for tensor in itertools.chain(backbone.parameters(), backbone.buffers()):
+        weights.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return weights.hexdigest()
+
+
+def _fixed_image(side: int) -> Tensor:
+    """uint8 [1, side, side, 3], with smooth parts, edges and fine detail."""
+    y, x, channel = torch.meshgrid(torch.arange(side), torch.arange(side), torch.arange(3), indexing="ij")
+    return ((x * y * (channel + 1) * 512 // side**2 + 85 * channel + x * y % 7 * 5) % 256).byte()[None]
