@@ -46,7 +46,7 @@ install: .venv/.for-book
 .venv/.for-book: WANTED = -r requirements.txt
 .venv/.for-lint: WANTED = -e ".[lint]"
 .venv/.for-benchmark: WANTED = -e ".[benchmark]"
-.venv/.for-test: WANTED = -e ".[book,lint,test,pretrained,hf,baselines,parquet,benchmark]"
+.venv/.for-test: WANTED = -e ".[book,lint,test,pretrained,hf,parquet,benchmark]"
 .venv/.for-test: COVERS = book lint benchmark
 
 .venv/.for-%: pyproject.toml requirements.txt

@@ -11,11 +11,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .legacy import FORMAT_1
 from .system import UserError
 
 BUILT_IN = ("scenes", "cifar10", "cifar100")
 CONTRASTIVE = ("cl", "ncl", "topk", "bayesncl")
-RIVALS = ("kmeans", "autoencoder")  # fitted to frozen features in their own ways
+BASELINES = ("kmeans", "autoencoder")  # fitted to frozen features, with no contrastive loss
 OWN_ENCODER = "cl"  # the value of `frozen_from` that asks for an encoder to be trained first
 MATCHING_OBJECTIVES = tuple(
     f"{space}-{estimator}{mutual_information}"
@@ -33,14 +34,6 @@ PARTS = {
 }
 PRETRAINED = {"timm:NAME", "hf:NAME", "stored:D"}  # the backbones that come with their weights
 MAX_LAYER = 2**29
-# What a stored run or record means when it lacks a setting, where that is not today's default.
-FORMAT_1: dict[str, Any] = {
-    "normalisation": "plain",
-    "norm_per_view": False,
-    "scale_rate": False,
-    "bicubic": False,
-    "spike_limit": 0.0,
-}
 # The first setting of each group, with the group's title.
 GROUPS = {
     "data": "data",
@@ -94,7 +87,7 @@ def kind_of(backbone: str) -> str:
 class Config:
     """The settings of a run. `Config.preset` has the recipes.
 
-    The defaults are the paper's for CIFAR, except that `spike_limit` skips outsized steps.
+    The defaults are the paper's for CIFAR, except that `spike_limit` skips gradient spikes.
     """
 
     data: str = setting(
@@ -109,7 +102,7 @@ class Config:
     sky_prevalence: float = setting(0.6, "share of scenes whose background is sky", UNIT)
     image_size: int = setting(32, "side of a view in pixels", between(16, 2_048))
 
-    method: str = setting("bayesncl", "what is trained", one_of(CONTRASTIVE + RIVALS))
+    method: str = setting("bayesncl", "what is trained", one_of(CONTRASTIVE + BASELINES))
     head: str = setting("gated", "a registered head takes the place of the method", one_of(PARTS["head"]))
     backbone: str = setting(
         "resnet18", "the image encoder; a timm or hf model is frozen", one_of(PARTS["backbone"], kind_of)
@@ -122,10 +115,10 @@ class Config:
     neighbours: int = setting(
         0, "the partner is one of this many nearest training images; 0 is another view", between(0, 1_000)
     )
-    standardise: bool = setting(True, "give a frozen backbone's features zero mean and unit spread")
+    standardise: bool = setting(True, "give a frozen backbone's features zero mean and unit variance")
     normalisation: str = setting(
         "auto",
-        "the pixels' mean and spread; auto is the data set's",
+        "the pixels' mean and standard deviation; auto is the data set's",
         one_of(("plain", "cifar10", "cifar100", "imagenet", "auto")),
     )
     norm_per_view: bool = setting(True, "give each view its own batch-norm statistics")
@@ -143,15 +136,21 @@ class Config:
     gate_depth: int = setting(2, "linear layers in the gate", one_of((1, 2, 3)))
     stop_gradient: bool = setting(True, "keep the gate's gradient out of the backbone")
     renormalise: bool = setting(True, "InfoNCE scales gated features back to length one")
-    remedy: str = setting("none", "a use of measured prevalence", one_of(("none", "ipw", "prevalence-prior")))
+    remedy: str = setting(
+        "none",
+        "reweight the features, or set the prior, by their prevalence",
+        one_of(("none", "ipw", "prevalence-prior")),
+    )
     objective: str = setting("infonce", "the loss on the features", one_of(PARTS["objective"]))
 
     seed: int = setting(0, "fixes the weights, the order and the views", SEED)
     epochs: int = setting(200, "passes over the training images; 0 leaves the model untrained", NOT_NEGATIVE)
     steps: int = setting(
-        0, "stretch the epochs and their warm-up to this many steps; giving epochs turns it off", NOT_NEGATIVE
+        0, "train for this many steps, rounded up to whole epochs, in place of epochs", NOT_NEGATIVE
     )
-    max_epochs: int = setting(0, "the most epochs that steps may come to; 0 is no limit", NOT_NEGATIVE)
+    max_epochs: int = setting(
+        0, "with steps, stop at this many epochs if that is sooner; 0 is no limit", NOT_NEGATIVE
+    )
     batch_size: int = setting(256, "images a step, over all processes", TWO_OR_MORE)
     learning_rate: float = setting(0.4, "peak learning rate of LARS", POSITIVE)
     autoencoder_rate: float = setting(1e-3, "learning rate of the autoencoder's Adam", POSITIVE)
@@ -178,7 +177,7 @@ class Config:
     snapshot_size: int = setting(5_000, "test images scored at each snapshot", POSITIVE)
     snapshots: int = setting(10, "points of training at which each dimension is scored", between(1, 1_000))
     probe_epochs: int = setting(50, "epochs of the linear probe", POSITIVE)
-    probe_views: bool = setting(True, "train the probe on fresh crops and flips")
+    probe_views: bool = setting(True, "train the linear probe on fresh crops and flips")
 
     precision: str = setting(
         "fp16", "fp16 needs CUDA, else fp32; auto takes the fastest", one_of(("auto", "fp32", "fp16", "bf16"))
@@ -221,8 +220,8 @@ class Config:
 
     @property
     def is_baseline(self) -> bool:
-        """Whether the head is a rival, which fits itself and has no contrastive loss."""
-        return self.method in RIVALS and self.head == "gated"
+        """Whether the head is fitted without a contrastive loss."""
+        return self.method in BASELINES and self.head == "gated"
 
     @classmethod
     def preset(cls, name: str, **changes: Any) -> "Config":
@@ -256,8 +255,17 @@ class Config:
 
 
 def _with_length(changes: dict[str, Any]) -> dict[str, Any]:
-    """Whoever asks for a number of epochs gets it, whatever `steps` was."""
-    return {"steps": 0} | changes if "epochs" in changes else changes
+    """Whoever asks for a number of epochs or of steps gets it, whatever limits were set before."""
+    if "epochs" in changes:
+        return {"steps": 0} | changes
+    if changes.get("steps"):
+        return {"max_epochs": 0} | changes
+    return changes
+
+
+def check_settings(**settings: Any) -> None:
+    """Refuse a value that a setting cannot have."""
+    Config(**settings)
 
 
 def check_layer(inputs: int, outputs: int) -> None:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .losses import unit
+from .system import UserError
 
 
 class Encoding(NamedTuple):
@@ -50,6 +51,8 @@ def gumbel(logits: Tensor) -> Tensor:
 
 def top_k(z: Tensor, k: int) -> Tensor:
     """The mask of each row's k largest entries."""
+    if not 0 <= k <= z.shape[-1]:
+        raise UserError(f"top_k cannot keep {k} of a row's {z.shape[-1]} entries")
     return torch.zeros_like(z).scatter(-1, z.topk(k, dim=-1).indices, 1.0)
 
 

@@ -4,13 +4,14 @@ import math
 import numbers
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from . import gates, losses
-from .config import CONTRASTIVE, Config, check_layer
+from .config import CONTRASTIVE, Config, check_layer, check_settings
 from .gates import Encoding
 from .losses import unit, widen
 from .system import UserError
@@ -60,7 +61,7 @@ class Head(nn.Module):
         """InfoNCE, plus any losses that the head put into the encoding."""
         terms = {"contrastive": self.contrastive(encoding), **encoding.losses}
         self.terms = {name: term.detach() for name, term in terms.items()}
-        return torch.stack(list(terms.values())).sum()
+        return sum(encoding.losses.values(), start=terms["contrastive"])
 
 
 class GatedHead(Head):
@@ -94,7 +95,10 @@ class GatedHead(Head):
         super().__init__(width, standardise, temperature)
         if method not in CONTRASTIVE:
             raise UserError(f"method must be one of {', '.join(CONTRASTIVE)}; got {method!r}")
-        Config(**{name: value for name, value in locals().items() if name in SETTINGS})  # refuses bad values
+        check_settings(hidden=hidden, dimensions=dimensions, gate_depth=gate_depth)
+        check_settings(temperature=temperature, prior=prior, kl_weight=kl_weight, gate_start=gate_start)
+        check_settings(method=method, gate=gate, remedy=remedy)
+        check_settings(stop_gradient=stop_gradient, gelu_gradient=gelu_gradient, renormalise=renormalise)
         self.method, self.remedy, self.gate_name = method, remedy, gate
         self.prior, self.kl_weight = prior, kl_weight
         self.stop_gradient, self.gelu_gradient, self.renormalise = stop_gradient, gelu_gradient, renormalise
@@ -104,6 +108,27 @@ class GatedHead(Head):
             self.gate = mlp(width, *[hidden, hidden // 2][: gate_depth - 1], dimensions)
             self.shift_gate(math.log(gate_start / (1 - gate_start)))
         self.prevalence = gates.Prevalence(dimensions) if remedy != "none" else None
+
+    @classmethod
+    def from_config(cls, config: Config, width: int) -> Self:
+        return cls(
+            width,
+            config.hidden,
+            config.dimensions,
+            method=config.method,
+            prior=config.prior,
+            kl_weight=config.kl_weight,
+            temperature=config.temperature,
+            gate=config.gate,
+            gate_start=config.gate_start,
+            gate_depth=config.gate_depth,
+            stop_gradient=config.stop_gradient,
+            gelu_gradient=config.gelu_gradient,
+            renormalise=config.renormalise,
+            remedy=config.remedy,
+            # A frozen backbone cannot shed its features' large mean, which kills the projector's ReLUs.
+            standardise=config.standardise and config.frozen,
+        )
 
     def forward(self, h: Tensor) -> Encoding:
         if h.ndim != 2 or h.shape[1] != self.width:
@@ -132,10 +157,10 @@ class GatedHead(Head):
         return gates.non_negative(u) if self.gelu_gradient else F.relu(u)
 
     def loss(self, encoding: Encoding) -> Tensor:
-        """InfoNCE of the gated features, plus `kl_weight` times the gates' KL term."""
-        contrastive, kl = self.contrastive(encoding), self.kl(encoding)
-        self.terms = {"contrastive": contrastive.detach(), "kl": kl.detach()}
-        return contrastive + self.kl_weight * kl
+        """InfoNCE of the gated features, plus `kl_weight` times the gates' KL term, plus any extra losses."""
+        total, kl = super().loss(encoding), self.kl(encoding)
+        self.terms["kl"] = kl.detach()
+        return total + self.kl_weight * kl
 
     def info_nce(self, encoding: Encoding) -> Tensor:
         if self.renormalise:
@@ -154,6 +179,3 @@ class GatedHead(Head):
     def shift_gate(self, logit: float) -> None:
         """Add to every logit of the gate."""
         self.gate[-1].bias.add_(logit)  # type: ignore[index,operator]
-
-
-SETTINGS = ("hidden", "dimensions", *GatedHead.__init__.__kwdefaults__)  # type: ignore[misc]

@@ -9,6 +9,15 @@ The runs of four releases have format 1. Their manifests tell them apart:
 
 from typing import Any
 
+# What a stored run or record means when it lacks a setting, where that is not today's default.
+FORMAT_1: dict[str, Any] = {
+    "normalisation": "plain",
+    "norm_per_view": False,
+    "scale_rate": False,
+    "bicubic": False,
+    "spike_limit": 0.0,
+}
+
 
 def reading_rules(manifest: dict[str, Any]) -> dict[str, Any]:
     """The fields of `ReadingRules` in which a stored run differs from a new one."""

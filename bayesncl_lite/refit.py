@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from .model import Encoder
 from .optim import LARS, scheduled_rate
 from .parts import registry
 from .runs.encoding import evaluating, training_pairs
-from .runs.folder import Run, method_name
+from .runs.folder import Run, method_name, opened
 from .system import UserError, hardware
 
 IMAGES, BATCH = 2048, 64
@@ -20,7 +21,7 @@ LEARNING_RATE = 1.0
 
 @hardware.isolated()
 def refit_gate(
-    run: Run,
+    run: Run | str | Path,
     prior: float | None = None,
     kl_weight: float | None = None,
     *,
@@ -34,6 +35,7 @@ def refit_gate(
     `start_open` first opens every gate on every picture.
     Without `renormalise`, the loss compares gated features without scaling them back to length one.
     """
+    run = opened(run)
     if run.model.head.gate is None:
         raise UserError(f"only a bayesncl run has a gate to refit; this run is {method_name(run.config)}")
     if steps < 0:

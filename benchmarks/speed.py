@@ -17,8 +17,8 @@ from bayesncl_book.studies import cost
 from bayesncl_lite import Config
 from bayesncl_lite.data import scenes
 from bayesncl_lite.data.pairs import Pairs, StoredPairs
+from bayesncl_lite.loop import run_epoch
 from bayesncl_lite.runs.accelerated import Accelerated
-from bayesncl_lite.runs.training import run_epoch
 from bayesncl_lite.system import hardware
 
 CPU = torch.device("cpu")

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..config import GROUPS, Config
+from ..config import GROUPS, PRESETS, Config
 
 
 def print_json(values: Mapping[str, object]) -> None:
@@ -31,6 +31,12 @@ def add_run(parser: argparse.ArgumentParser, movable: bool = True) -> None:
 
 def places_of(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("data", "classes", "labels", "class_names")}
+
+
+def add_preset(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--preset", choices=PRESETS, help="the recipe (default: that of smoke, on all of your own data)"
+    )
 
 
 def add_settings(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:

@@ -65,6 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             _report("error", error)
             return 2
         except KeyboardInterrupt:
-            _report("stopped", "run the same command again to go on")
+            _report("stopped", "run the same command again to resume")
             return 130
     return 0

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..comparing import compare
-from ..config import PRESETS, Config
+from ..comparing import plan, train_and_score
+from ..config import Config
 from ..runs.folder import PLACES
 from ..system import UserError, hashing, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
-from ..system.locations import CHECKOUT, data_folder
-from .arguments import add_settings, settings_of
+from ..system.locations import CHECKOUT, data_folder, shared_runs
+from .arguments import add_preset, add_settings, settings_of
 
 
 def add_study(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +32,7 @@ def add_compare(parser: argparse.ArgumentParser) -> None:
         help="a setting and its values, of which the first is the baseline; several give every combination",
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="N", help="default: 0 1 2")
-    parser.add_argument(
-        "--preset", choices=PRESETS, default="smoke", help="where settings start (default: smoke)"
-    )
+    add_preset(parser)
     parser.add_argument(
         "--out",
         metavar="FILE",
@@ -90,8 +88,9 @@ def _compare(arguments: argparse.Namespace) -> None:
     ]
     out = Path(arguments.out or data_folder() / "comparisons" / own_name)
     out, plot = outputs.writable([(out, outputs.COMPARISON), (out.with_suffix(".png"), outputs.PLOT)], inputs)
-    options = {"preset": arguments.preset, "out": arguments.runs, "fresh": arguments.fresh}
-    result = compare(arms, arguments.seeds, **options, density=arguments.density, **shared)
+    jobs = plan(arms, arguments.seeds, arguments.preset, shared)
+    # A command starts from the package's files alone, so it can safely share finished runs with earlier ones.
+    result = train_and_score(jobs, arguments.density, arguments.runs, arguments.fresh, shared=shared_runs())
     with replacing(out) as file:
         write_csv(result.rows, file)
     result.save_plot(plot)

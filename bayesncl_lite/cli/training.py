@@ -5,24 +5,23 @@ import dataclasses
 import os
 from pathlib import Path
 
-from ..config import PRESETS, Config
+from ..config import Config
 from ..data import cifar
 from ..runs import importing
 from ..runs.evaluation import evaluate
 from ..runs.folder import load
 from ..runs.training import train
-from .arguments import add_run, add_settings, places_of, print_json, settings_of
+from ..scoring.table import HEADLINE
+from .arguments import add_preset, add_run, add_settings, places_of, print_json, settings_of
 
 
 def add_train(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--preset", choices=PRESETS, default="smoke", help="where settings start (default: smoke)"
-    )
+    add_preset(parser)
     parser.add_argument(
         "--out", metavar="DIR", help="the run folder (default: under runs/ in the data folder)"
     )
     parser.add_argument("--fresh", action="store_true", help="train again, and set an earlier run aside")
-    parser.add_argument("--no-evaluate", action="store_true", help="do not print the scores afterwards")
+    parser.add_argument("--no-evaluate", action="store_true", help="do not print the main scores afterwards")
     add_settings(parser)
     parser.set_defaults(command=_train)
 
@@ -58,7 +57,7 @@ def _train(arguments: argparse.Namespace) -> None:
     if os.environ.get("RANK", "0") == "0":
         print(f"The run is in {run.folder}")
         if not arguments.no_evaluate:
-            print(evaluate(run, settings.get("device", "auto")))
+            print(evaluate(run, settings.get("device", "auto"), scores=HEADLINE))
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
@@ -73,7 +72,7 @@ def _import(arguments: argparse.Namespace) -> None:
     config = run.config
     print(
         f"Read {config.method} with {config.backbone} and {config.dimensions} dimensions, "
-        f"for {config.image_size} px images with {config.normalisation}'s mean and spread."
+        f"for {config.image_size} px images with {config.normalisation}'s mean and standard deviation."
     )
     print(f"The run is in {run.folder}")
 

@@ -24,7 +24,8 @@ from ..system.files import replacing
 PLOTTED = ("detection", "consistency", "purity", "retrieval_p5")
 FLOOR = "untrained head"
 KEY = (
-    "Detection is how well each class is found by its best dimension. Shuffled is SC's chance level. "
+    "Detection is how well a class's best feature ranks it, and kind F1 how well one kind matches it. "
+    "Shuffled labels give the chance level. "
     "Where an interval holds zero, these runs have not shown a difference."
 )
 
@@ -89,17 +90,19 @@ class Comparison:
         floor = {} if self.floor is None else {FLOOR: self.floor}
         means = {}
         for arm, rows in (arms | {name: rows for name, rows in floor.items() if name not in arms}).items():
-            sound = rows[~_collapsed(rows)].reindex(columns=list(shown))
+            healthy = rows[~_collapsed(rows)].reindex(columns=list(shown))
             means[arm] = {
-                "runs": str(len(rows)) if len(sound) == len(rows) else f"{len(sound)} of {len(rows)}"
+                "runs": str(len(rows)) if len(healthy) == len(rows) else f"{len(healthy)} of {len(rows)}"
             }
-            means[arm] |= {score.heading: _spread(sound[name], score.places) for name, score in shown.items()}
+            means[arm] |= {
+                score.heading: _spread(healthy[name], score.places) for name, score in shown.items()
+            }
         paired = {}
         for arm in (arm for arm in arms if arm != self.baseline):
             pairs = len(self._paired(arm, self.baseline, "density"))
             paired[arm] = {"pairs": str(pairs)}
             for name, score in shown.items():
-                paired[arm][score.heading] = _ends(
+                paired[arm][score.heading] = _mean_and_interval(
                     self._paired(arm, self.baseline, name), score.places, pairs
                 )
         minus = f"Minus {self.baseline}, seed by seed"
@@ -111,8 +114,8 @@ class Comparison:
 
     def _notes(self) -> list[str]:
         notes = [
-            f"{arm}: {len(rows)} of {(self.rows.arm == arm).sum()} runs collapsed, and no mean holds them. "
-            "An arm that collapses is not to be judged by its other runs."
+            f"{arm}: {len(rows)} of {(self.rows.arm == arm).sum()} runs collapsed, and are left out of "
+            "every mean. The means of the rest make the arm look better than it is."
             for arm, rows in self.rows[_collapsed(self.rows)].groupby("arm", sort=False)
         ]
         notes += [
@@ -157,7 +160,7 @@ def _spread(values: pd.Series, places: int) -> str:
     return f"{text} ({values.count()})" if 0 < values.count() < len(values) else text
 
 
-def _ends(differences: pd.Series, places: int, pairs: int) -> str:
+def _mean_and_interval(differences: pd.Series, places: int, pairs: int) -> str:
     if differences.empty:
         return "–"
     mean, low, high = (f"{value:+z.{places}f}" for value in interval(differences))

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from .. import gates
 from ..config import MATCHING_OBJECTIVES, PARTS, PRETRAINED, Config, kind_of
 from ..gates import Encoding
-from ..head import SETTINGS, GatedHead, Head
+from ..head import GatedHead, Head
 from ..system import UserError, described
-from . import backbones, heads, objectives, pretrained
+from . import backbones, baselines, heads, objectives, pretrained
 
 # Each gives a module from float images [N, 3, H, W] in [0, 1] to features [N, D], and D.
 BACKBONES: dict[str, Callable[[Config], tuple[nn.Module, int]]] = {
@@ -61,7 +61,7 @@ def register(kind: str, name: str, function: Callable, *, frozen: bool = False) 
     if kind == "backbone":
         (PRETRAINED.add if frozen else PRETRAINED.discard)(name)
     if kind == "gate":
-        gates.registered[name] = lambda logits, alpha, training: _shaped(
+        gates.registered[name] = lambda logits, alpha, training: _check_shape(
             function(logits, training), logits.shape, f"the gate {name!r}"
         )
     _registered[kind, name] = function
@@ -82,21 +82,19 @@ def backbone_of(config: Config) -> tuple[nn.Module, int]:
     if "backbone" not in registered_parts(config):
         return BACKBONES[kind_of(config.backbone)](config)
     label = f"the backbone {config.backbone!r}"
-    module = _own_copy(_registered["backbone", config.backbone](config), label)
+    module = _copy_of_module(_registered["backbone", config.backbone](config), label)
     return module, output_width(module, config.image_size, label)
 
 
 def head_of(config: Config, width: int) -> Head:
     """A new head with its objective, for features of this `width`."""
     if config.is_baseline:
-        return heads.RIVALS[config.method](width, config)
+        return baselines.BY_METHOD[config.method](width, config)
     head: Head
     if config.head == "gated":
-        # A frozen backbone cannot shed its features' large mean, which kills the projector's ReLUs.
-        settings = config.replace(standardise=config.standardise and config.frozen)
-        head = GatedHead(width, **{name: getattr(settings, name) for name in SETTINGS})
+        head = GatedHead.from_config(config, width)
     else:
-        module = _own_copy(_registered["head", config.head](config, width), f"the head {config.head!r}")
+        module = _copy_of_module(_registered["head", config.head](config, width), f"the head {config.head!r}")
         head = heads.RegisteredHead(module, width, config)
     if head.gate and not config.gate_lr_ratio:
         head.gate.requires_grad_(False)
@@ -112,15 +110,15 @@ def head_of(config: Config, width: int) -> Head:
 def check_trainable(model: nn.Module, head: Head, inputs: Tensor, config: Config) -> Encoding:
     """One pass through a model with registered parts, which refuses any that could not train."""
     label = f"the objective {config.objective!r}"
-    with _OnlyTrained(model.parameters(), config):
+    with _RefuseUntrainedWeights(model.parameters(), config):
         encoding = model(inputs)
-        loss = _shaped(head.contrastive(encoding), torch.Size(), label)
+        loss = _check_shape(head.contrastive(encoding), torch.Size(), label)
     if "objective" in registered_parts(config) and not loss.requires_grad:
         raise UserError(f"{label} must return a loss that has a gradient")
     return encoding
 
 
-class _OnlyTrained(torch.overrides.TorchFunctionMode):
+class _RefuseUntrainedWeights(torch.overrides.TorchFunctionMode):
     """Refuses any use of a weight that wants a gradient and is none of `parameters`."""
 
     def __init__(self, parameters: Iterable[Tensor], config: Config) -> None:
@@ -163,14 +161,14 @@ def _check_signature(kind: str, function: Callable) -> None:
         raise UserError(f"a {kind} is a function of ({arguments}): {error}") from None
 
 
-def _own_copy(module: object, label: str) -> nn.Module:
+def _copy_of_module(module: object, label: str) -> nn.Module:
     """A function may return one module every time, and no run may start from another's weights."""
     if not isinstance(module, nn.Module):
         raise UserError(f"{label} must return an nn.Module; got {described(module)}")
     return copy.deepcopy(module)
 
 
-def _shaped(value: object, shape: torch.Size, label: str) -> Tensor:
+def _check_shape(value: object, shape: torch.Size, label: str) -> Tensor:
     if not isinstance(value, Tensor) or value.shape != shape:
         raise UserError(f"{label} must return a tensor shaped {list(shape)}; got {described(value)}")
     return value

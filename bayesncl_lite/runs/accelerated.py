@@ -17,10 +17,12 @@ WARM_UP_CALLS = 3  # compiling and cuDNN's search for kernels cannot be recorded
 
 
 class Accelerated(Learner):
-    """A new model on `device`. It runs the methods of `Learner` in the ways that `config` asks for."""
+    """A `Learner` on `device` as fast as its settings allow. It starts from a model or from settings."""
 
-    def __init__(self, config: Config, device: torch.device, steps_per_epoch: int) -> None:
-        model = Encoder.of(config).to(device, memory_format=hardware.layout(device))  # type: ignore[call-overload]
+    def __init__(self, start: Encoder | Config, device: torch.device, steps_per_epoch: int) -> None:
+        model = start if isinstance(start, Encoder) else Encoder.of(start)
+        model.to(device, memory_format=hardware.layout(device))  # type: ignore[call-overload]
+        config = model.config
         distributed.share_batch_norm(model, device)
         super().__init__(model, steps_per_epoch)
         self.device, self.dtype = device, hardware.choose_precision(config.precision, device)
@@ -57,7 +59,8 @@ class Accelerated(Learner):
         return super().loss(views, observer) if observer else self.compiled_loss(views)
 
     def descend(self, loss: Tensor, observer: Observer | None = None) -> None:
-        self.scaler.scale(loss).backward()
+        with hardware.compiler_settings():
+            self.scaler.scale(loss).backward()
         if observer:
             observer.add(self.scaler.scale(torch.ones_like(loss)) * distributed.world_size())
         self.scaler.unscale_(self.optimizer)

@@ -10,10 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..system import UserError
-from ..system.files import write_atomically
-from ..system.formats import escape_formula, read_tensors, write_tensors
-from .folder import CHECKPOINT, DYNAMICS, HISTORY, WEIGHTS
+from ..system import UserError, disk_arrays, hashing
+from ..system.files import link_or_copy, write_atomically
+from ..system.formats import escape_formula, pack_tensors, read_tensors, write_tensors
+from .folder import BACKBONE, CHECKPOINT, DYNAMICS, HISTORY, WEIGHTS
 
 
 @dataclasses.dataclass
@@ -41,17 +41,30 @@ class Checkpoint:
         history, scaler = json.loads(metadata["history"]), json.loads(metadata["scaler"])
         return cls(tensors, _under("dynamics.", tensors), history, scaler)
 
-    def write(self, folder: Path, finished: bool, probe: dict[str, str] | None = None) -> None:
+    def write(self, folder: Path, finished: bool, self_check: dict[str, str] | None = None) -> None:
         """The checkpoint goes first: after a kill, the other files are written again from it."""
         tensors = self.state | {f"dynamics.{name}": values for name, values in self.dynamics.items()}
         metadata = {"history": json.dumps(self.history), "scaler": json.dumps(self.scaler)}
         write_tensors(folder / CHECKPOINT, tensors, metadata | {"checksum": _checksum(tensors, metadata)})
-        write_tensors(folder / WEIGHTS, _under("model.", self.state), probe)
+        write_tensors(folder / WEIGHTS, _under("model.", self.state), self_check)
         write_tensors(folder / DYNAMICS, self.dynamics)
         history = pd.DataFrame(self.history or {"epoch": []}).rename(columns=escape_formula)
         write_atomically(folder / HISTORY, history.to_csv(index=False))
         if finished:
             (folder / CHECKPOINT).unlink()
+
+
+def save_backbone(folder: Path, weights: dict[str, Tensor]) -> None:
+    """Runs on one pretrained backbone share one copy of it on disk, through hard links to the cache."""
+    if (folder / BACKBONE).exists() or not weights:
+        return
+    packed = pack_tensors(weights)
+    name = hashlib.sha256(packed).hexdigest()
+    cached = disk_arrays.cache_folder("backbones", f"{name[:16]}.safetensors")
+    with disk_arrays.filling(cached.parent):
+        if not cached.exists() or hashing.contents(cached) != name:
+            write_atomically(cached, packed)
+        link_or_copy(cached, folder / BACKBONE)
 
 
 def _checksum(tensors: dict[str, Tensor], metadata: dict[str, str]) -> str:

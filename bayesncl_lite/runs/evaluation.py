@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,11 @@ from ..readers import load_data
 from ..scoring.collapse import features_collapsed
 from ..scoring.controls import check_density, thinned
 from ..scoring.subject import Labelled, Task
-from ..scoring.table import Scores, scores_from
+from ..scoring.table import SCORES, Scores, scores_from
 from ..system import UserError, hardware
 from .encoding import evaluating, head_stages, on_device, split_features, stages_by_batch_statistics
 from .folder import Run, opened, without_seen
 from .settings import configured, resolved
-from .training import warn_of_collapse
 
 SETTINGS = (
     "data",
@@ -46,6 +45,7 @@ def evaluate(
     *,
     batch_statistics: bool = False,
     density: float | None = None,
+    scores: Collection[str] = SCORES,
     **settings: Any,
 ) -> Scores:
     """Score a run, a run folder or a module on a test split. The model is left as it was.
@@ -55,15 +55,18 @@ def evaluate(
     `train_size`, `test_size`, `holdout`, `sky_prevalence`, `probe_epochs` and, for a module, `image_size`.
     With `batch_statistics`, the features g come from batch norm in training mode, as in the authors' script.
     `density` first drops the smallest entries of g, until that share of all entries is left.
+    `scores` names those to compute; by default, all.
     """
     if not isinstance(device, str | torch.device):
         raise UserError(f"the second argument is the device; got {type(device).__name__}. Give data as data=")
     place = hardware.choose_device(device)
     check_density(density)
-    foreign = isinstance(run, nn.Module) and not isinstance(run, Encoder)
-    allowed = {*SETTINGS, "image_size"} if foreign else {*SETTINGS}
+    is_plain_module = isinstance(run, nn.Module) and not isinstance(run, Encoder)
+    allowed = {*SETTINGS, "image_size"} if is_plain_module else {*SETTINGS}
     if unknown := settings.keys() - allowed:
         raise UserError(f"evaluate takes the settings {', '.join(SETTINGS)}; got {min(unknown)}")
+    if unknown := set(scores) - SCORES.keys():
+        raise UserError(f"scores must be a list of the names of scores; got {min(unknown)!r}")
     collapsed = None
     if isinstance(run, nn.Module):
         if "data" not in settings:
@@ -74,10 +77,9 @@ def evaluate(
         run.warn_if_unfinished()
         model, data = _of_run(run, settings)
         collapsed = run.collapsed
-        if collapsed:
-            warn_of_collapse(run)
+        run.warn_if_collapsed()
     with hardware.seeded(place, 0):  # a user's gate may be random at test time too
-        return _scores(on_device(model, place), data, batch_statistics, density, collapsed)
+        return _scores(on_device(model, place), data, batch_statistics, density, collapsed, scores)
 
 
 def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
@@ -85,8 +87,8 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
     config, other = run.config, "data" in settings
     if not other and settings.get("holdout", 0) > config.holdout:
         raise UserError(f"the run held out {config.holdout} images, and may have trained on any more")
-    forgetful = config.data not in BUILT_IN and not run.split_record and not other
-    if forgetful and run.manifest.get("data_fingerprint") != run.data.fingerprint():
+    unrecorded = config.data not in BUILT_IN and not run.split_record and not other
+    if unrecorded and run.manifest.get("data_fingerprint") != run.data.fingerprint():
         doubt = "so the model may have seen some test images"
         warnings.warn(f"{config.data} has changed since training, {doubt}", stacklevel=3)
     changed = {name: value for name, value in settings.items() if other or value != getattr(config, name)}
@@ -107,7 +109,7 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
 def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRules) -> tuple[Encoder, Dataset]:
     """A copy of the module on the CPU, and the data that `settings` name."""
     model = copy.deepcopy(module).cpu()
-    config = model.config if isinstance(model, Encoder) else Config.preset("lite")
+    config = model.config if isinstance(model, Encoder) else _module_config(settings)
     # How the run's own data was cut up says nothing about other data.
     whole = {"classes": "", "labels": "", "class_names": "", "holdout": 0} if "data" in settings else {}
     config = configured(
@@ -125,8 +127,21 @@ def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRule
     return model, load_data(config, reading)
 
 
+def _module_config(settings: dict[str, Any]) -> Config:
+    """A user's module is scored as a run of `lite` is, but on all of the user's own data."""
+    data = settings["data"]
+    if isinstance(data, str) and data in BUILT_IN:
+        return Config.preset("lite")
+    return Config.preset("lite", train_size=0)
+
+
 def _scores(
-    model: Encoder, data: Dataset, batch_statistics: bool, density: float | None, collapsed: bool | None
+    model: Encoder,
+    data: Dataset,
+    batch_statistics: bool,
+    density: float | None,
+    collapsed: bool | None,
+    only: Collection[str],
 ) -> Scores:
     h, test = split_features(model, data.test), data.test
     if batch_statistics:
@@ -135,23 +150,23 @@ def _scores(
         )
     else:
         z, mask, g = head_stages(model, h, ("z", "mask", "g"))
-    at_hand: dict[str, Any] = {"collapsed": features_collapsed(g) if collapsed is None else collapsed}
-    at_hand["g"] = g if density is None else thinned(g, density)
+    given: dict[str, Any] = {"collapsed": features_collapsed(g) if collapsed is None else collapsed}
+    given["g"] = g if density is None else thinned(g, density)
     if isinstance(model.head, GatedHead):
-        at_hand |= {"z": z, "mask": mask}
+        given |= {"z": z, "mask": mask}
     if data.train.labels is None or test.labels is None:
         warnings.warn(
             "there are no labels: detection, consistency, entropies, retrieval, kNN and probe need them",
             stacklevel=2,
         )
-        return scores_from(**at_hand)
-    classes = Labelled(at_hand["g"], test.labels, model.device)
-    at_hand |= {"classes": classes, "retrieval": classes, **_tasks(model, data, h, g)}
-    return scores_from(**at_hand)
+        return scores_from(only, **given)
+    classes = Labelled(given["g"], test.labels, model.device)
+    given |= {"classes": classes, "retrieval": True, **_tasks(model, data, h, g)}
+    return scores_from(only, **given)
 
 
 def _tasks(model: Encoder, data: Dataset, h: Tensor, g: Tensor) -> dict[str, Task]:
-    """What the probes are to learn from the labelled training images. h and g are of the test images."""
+    """What kNN and the linear probe learn from. h and g are of the test images."""
     assert data.train.labels is not None and data.test.labels is not None
     config, place, test = model.config, model.device, data.test
     train = data.train.where(data.train.labels >= 0)

@@ -3,9 +3,10 @@
 run.json                 format version, settings, commit, fingerprints of the code and the data
 images.json              for a user's data: the name and hash of each image that is trained or tested on
 history.csv              a row for each finished epoch
-weights.safetensors      the encoder, with a probe of its outputs in the file's metadata
+weights.safetensors      the encoder, with its self-check in the file's metadata
+backbone.safetensors     a pretrained backbone, which weights.safetensors then leaves out
 dynamics.safetensors     AF, GV and SC of each dimension, as "<epoch>.<name>"
-checkpoint.safetensors   the last three and the optimiser, in one file; only while unfinished
+checkpoint.safetensors   history, weights, dynamics and optimiser in one file; only while unfinished
 """
 
 import contextlib
@@ -16,6 +17,7 @@ import json
 import math
 import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..config import BUILT_IN, FORMAT_1, PARTS, Config
+from .. import legacy
+from ..config import BUILT_IN, PARTS, Config
 from ..data import Dataset, ReadingRules, balanced_order
 from ..gates import Encoding
 from ..model import Encoder
@@ -36,15 +39,16 @@ from ..scoring.dynamics import correlations
 from ..system import UserError, hardware
 from ..system.formats import escape_formula, read_own_csv, read_tensors
 from ..system.locations import MODELS
-from . import probe
+from . import self_check
 from .encoding import encode, encode_features, head_stages, split_features
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, IMAGES, HISTORY, LOCK = "run.json", "images.json", "history.csv", ".lock"
 WEIGHTS, DYNAMICS, CHECKPOINT = "weights.safetensors", "dynamics.safetensors", "checkpoint.safetensors"
+BACKBONE = "backbone.safetensors"
 HISTORY_COLUMNS = ["epoch", "loss", "contrastive", "kl", "gates_open", "density", "seconds"]  # in every run
 SAVED = (HISTORY, CHECKPOINT, WEIGHTS, DYNAMICS)
-FILES = (MANIFEST, IMAGES, *SAVED)
+FILES = (MANIFEST, IMAGES, BACKBONE, *SAVED)
 PLACES = ("data", "classes", "labels", "class_names")  # the settings that name a user's files
 SEEN_BY_BACKBONE = "seen_by_backbone"  # in IMAGES: hashes of what a frozen run was trained on
 COLLAPSE_IMAGES = 2_000  # enough to judge a collapse by
@@ -79,7 +83,7 @@ class Run:
                     f"first call bayesncl_lite.register({kind!r}, {name!r}, ...) in Python"
                 )
         moved = {name: Path(place).expanduser().resolve() for name, place in places.items() if place}
-        self.config = Config().replace(**FORMAT_1 | settings | moved)
+        self.config = Config().replace(**legacy.FORMAT_1 | settings | moved)
         if moved.keys() - {"class_names"} and settings.get("data") in BUILT_IN:
             raise UserError(f"{self.folder} was trained on {settings['data']}, which has no place to name")
 
@@ -129,15 +133,40 @@ class Run:
             (g,) = head_stages(self.model, split_features(self.model, test, rows), ("g",))
         return features_collapsed(g)
 
+    def warn_if_collapsed(self) -> None:
+        if self.collapsed:
+            advice = (
+                "fewer dimensions" if self.config.is_baseline else "a lower learning_rate or a shorter run"
+            )
+            warnings.warn(
+                f"the run in {self.folder} has collapsed, so its scores mislead; try another seed, {advice}",
+                stacklevel=3,
+            )
+
     def weights_digest(self) -> str:
-        """Changes when the weights do."""
-        return hashlib.sha256((self.folder / WEIGHTS).read_bytes()).hexdigest()[:16]
+        """A hash of the weights."""
+        files = [self.folder / WEIGHTS, *self.folder.glob(BACKBONE)]
+        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+
+    def backbone_weights(self) -> dict[str, Tensor]:
+        """The state dict of the backbone."""
+        if (self.folder / BACKBONE).exists():
+            return read_tensors(self.folder / BACKBONE)[0]
+        weights = read_tensors(self.folder / WEIGHTS)[0]
+        return {k.removeprefix("backbone."): x for k, x in weights.items() if k.startswith("backbone.")}
+
+    @property
+    def stored_self_check(self) -> str | None:
+        """None for an imported run, and for one that has saved no weights."""
+        path = self.folder / WEIGHTS
+        return read_tensors(path)[1].get(self_check.KEY) if path.exists() else None
 
     @functools.cached_property
     @hardware.isolated()
     def model(self) -> Encoder:
         """The encoder on the CPU in evaluation mode: an ordinary `nn.Module`."""
         weights, metadata = read_tensors(self.folder / WEIGHTS)
+        weights |= {f"backbone.{name}": x for name, x in self.backbone_weights().items()}
         if damaged := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
             raise UserError(f"{self.folder / WEIGHTS} is damaged: {damaged[0]} holds NaN or infinity")
         with hardware.seeded(hardware.CPU, 0), without_download():
@@ -147,11 +176,12 @@ class Run:
         except RuntimeError:
             raise UserError(f"{self.folder / WEIGHTS} does not fit the model in {MANIFEST}") from None
         model = model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        if "probe" in metadata and not probe.gives_the_same_features(model, metadata["probe"]):
+        stored = metadata.get(self_check.KEY)
+        if stored and not self_check.gives_the_same_features(model, stored):
             code = registry.named(self.config) or "the code"
             raise UserError(
                 f"{self.folder} would not give the features that it gave when it was saved, so "
-                f"{code} has changed or its weights are damaged; restore that, or train afresh"
+                f"{code} has changed or its weights are damaged; restore it, or train again"
             )
         return model
 
@@ -169,8 +199,8 @@ class Run:
     @property
     def reading(self) -> ReadingRules:
         """How the run's images are read. One whose manifest does not say keeps the rules of its time."""
-        levels, known = self.manifest.get("levels"), "levels" in self.manifest
-        return ReadingRules(self.manifest.get("book_order", False), levels and tuple(levels), not known)
+        levels = self.manifest.get("levels")
+        return ReadingRules(levels=levels and tuple(levels), **legacy.reading_rules(self.manifest))
 
     @property
     def split_record(self) -> SplitRecord | None:
@@ -239,6 +269,20 @@ def load(folder: str | Path, **places: str | Path | None) -> Run:
     If the run's files have moved, `data`, `classes`, `labels` and `class_names` give their new places.
     """
     return Run(folder, **places)
+
+
+def saved_run(folder: Path) -> Run | None:
+    """The run in `folder`, unless there is none or it has saved nothing yet."""
+    if (folder / MANIFEST).exists() and any((folder / name).exists() for name in SAVED):
+        return Run(folder)
+    return None
+
+
+def runs_under(root: Path, finished_too: bool) -> Iterator[Run]:
+    """The stopped runs in the subfolders of `root`. Those that cannot be opened are left out."""
+    for path in sorted(root.glob(f"*/{HISTORY if finished_too else CHECKPOINT}")):
+        with contextlib.suppress(UserError):
+            yield Run(path.parent)
 
 
 def opened(run: Run | str | Path) -> Run:

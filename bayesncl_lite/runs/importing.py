@@ -1,6 +1,5 @@
 """Turn a checkpoint of BayesNCL's or NCL's published code into a run."""
 
-import hashlib
 import re
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,12 @@ from ..data import cifar
 from ..model import Encoder
 from ..parts.backbones import pixel_norm
 from ..readers import load_data
-from ..system import UserError
+from ..system import UserError, hardware, hashing
 from ..system.formats import load_tensors
 from . import claiming
 from .checkpoint import Checkpoint
 from .folder import Run
+from .job import Job
 from .settings import resolved
 
 SETTINGS = (
@@ -42,11 +42,8 @@ def import_checkpoint(path: Path, out: Path, **settings: Any) -> Run:
         )
     if damaged := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
         raise UserError(f"{path} is damaged: {damaged[0]} holds NaN or infinity")
-    data = load_data(config)
-    manifest = claiming.describe(config, data, torch.device("cpu"))
-    with path.open("rb") as file:
-        manifest["imported"] = {"file": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-    with claiming.claimed(out, config, data, manifest):
+    origin = {"file": path.name, "sha256": hashing.contents(path)}
+    with claiming.claimed(out, Job(config, load_data(config), hardware.CPU, imported=origin)):
         Checkpoint({f"model.{name}": x.clone() for name, x in weights.items()}).write(out, finished=True)
     return Run(out)
 
@@ -92,7 +89,7 @@ def _described(weights: Weights, settings: dict[str, Any], path: Path) -> Config
     if small != (settings["data"] in cifar.NAMES) and "normalisation" not in settings:
         raise UserError(
             f"{path} was trained on {'small' if small else 'large'} images, and {settings['data']} does not "
-            "tell with which mean and spread; give --normalisation cifar10, cifar100 or imagenet"
+            "tell with which mean and standard deviation; give --normalisation cifar10, cifar100 or imagenet"
         )
     shape = {
         "backbone": "resnet50" if "backbone.1.layer1.0.conv3.weight" in weights else "resnet18",

@@ -12,17 +12,32 @@ from ..data.pairs import steps_per_epoch
 from ..metrics import check_table
 from ..parts.backbones import pixel_norm
 from ..readers import archives, objects, stored_side
-from ..system import UserError
+from ..system import UserError, optional_library
 from .folder import PLACES, Run, run_folder
 
+SIZES = ("train_size", "test_size")
+LENGTH_LIMITS = ("steps", "max_epochs")  # `for_data` turns these into epochs
+FROM_DATA = ("epochs", "warmup_epochs")  # what `for_data` may change
+FROM_BACKBONE = ("backbone", "image_size", "normalisation")  # what `on_backbone_of` changes
 _SHARED_WITH_ENCODER = (
     *("data", "classes", "labels", "train_size", "test_size", "holdout", "sky_prevalence", "image_size"),
     *("backbone", "normalisation", "precision", "compile", "device"),
 )
 
 
+def starting_config(preset: str | None, settings: Mapping[str, Any]) -> Config:
+    """The preset. Without one it is `smoke`, whose small subsets are only for the built-in data."""
+    if preset is not None:
+        return Config.preset(preset)
+    data = settings.get("data", Config.data)
+    if isinstance(data, str) and data in BUILT_IN:
+        return Config.preset("smoke")
+    return Config.preset("smoke", train_size=0, test_size=0)
+
+
 def configured(config: Config, settings: Mapping[str, Any], reading: ReadingRules | None = None) -> Config:
     """`config` with `settings`, whose `data` may be Python objects."""
+    _check_length(config, settings)
     if "data" not in settings:
         return config.replace(**settings)
     config = config.replace(**{**settings, "data": ""})
@@ -31,6 +46,26 @@ def configured(config: Config, settings: Mapping[str, Any], reading: ReadingRule
         with contextlib.suppress(UserError):
             sized = config.replace(image_size=Run(config.frozen_from).config.image_size)
     return config.replace(data=objects.as_file(settings["data"], stored_side(sized), reading))
+
+
+def _check_length(config: Config, settings: Mapping[str, Any]) -> None:
+    """Refuse a setting of the run's length that another would overrule."""
+    asked = config.replace(
+        **{name: settings[name] for name in ("epochs", *LENGTH_LIMITS) if name in settings}
+    )
+    if settings.get("steps") and settings.get("epochs"):
+        raise UserError("steps and epochs both set the run's length; give one of them")
+    if settings.get("max_epochs") and not asked.steps and asked.epochs > asked.max_epochs:
+        raise UserError(f"max_epochs only limits steps, and this run has {asked.epochs} epochs; give epochs")
+
+
+def check_libraries(config: Config) -> None:
+    """Name a missing library before any image is decoded."""
+    library = {"timm:NAME": "timm", "hf:NAME": "transformers"}.get(kind_of(config.backbone))
+    if library:
+        optional_library(library, f"backbone {config.backbone}", library)
+    if config.is_baseline and config.method == "kmeans":
+        optional_library("sklearn.cluster", "method kmeans", "scikit-learn")
 
 
 def resolved(config: Config) -> Config:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import torch
@@ -96,8 +97,25 @@ class Labelled:
 
     @property
     def selective(self) -> np.ndarray:
-        """[K]: whether a dimension favours a class by more than luck explains."""
+        """[K]: whether a dimension favours a class by more than chance explains."""
         return self.p_values * max(1, int((self.each.support > 0).sum())) < FALSE_ALARM
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Features, with whatever else is known. Each score names the fields that it needs."""
+
+    g: Tensor  # [N, K]
+    classes: Labelled | None = None
+    z: Tensor | None = None  # [N, K] before a model's gate
+    mask: Tensor | None = None  # [N, K]
+    from_h: Task | None = None  # the classes, to be read from the backbone's features
+    background_from_h: Task | None = None  # the same for a scene's background
+    background_from_g: Task | None = None
+    embeddings: Tensor | None = None  # [N, D] of the same images, from another model
+    collapsed: bool | None = None  # given by `evaluate`
+    retrieval: Literal[True] | None = None  # asks for retrieval, which takes longer
+    audit: Literal[True] | None = None  # asks for the scores that only `audit` gives
 
 
 def support(g: Tensor) -> Tensor:

@@ -1,16 +1,5 @@
-"""Every score, declared once: its name, its words, what it needs and how it is computed.
+"""Every score, declared once: what it needs, how it is computed, and its words."""
 
-The arguments of a score's function say what it needs, and it is given wherever all of them are at hand:
-
-    g            features [N, K]
-    classes      a `Labelled` of them; `retrieval` is the same, where images may be compared with each other
-    z, mask      [N, K], the stages around a model's gate
-    from_h       a `Task` of the classes; `background_from_h` and `background_from_g` are those of a scene
-    embeddings   [N, D] of the same images
-    collapsed    known to `evaluate` alone, as `audit` is to `audit`
-"""
-
-import inspect
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -21,14 +10,16 @@ from torch import Tensor
 from ..metrics import interpretability, share_passed
 from .collapse import blank_share
 from .detection import detection
+from .kinds import MIN_IMAGES, count_kinds, kind_f1, kinds_of
 from .monosemanticity import chance_level, monosemanticity
-from .subject import RETRIEVAL_NEIGHBOURS, Labelled, support
+from .subject import RETRIEVAL_NEIGHBOURS, Labelled, Subject, support
 
 ENTROPY_KINDS = {"sum": "summed activation", "mean": "mean activation", "freq": "number of active images"}
 
 
 class Score(NamedTuple):
-    compute: Callable[..., float]  # the names of its arguments say what it needs
+    needs: tuple[str, ...]  # the fields of a `Subject` that must be given
+    compute: Callable[[Any], float]  # of that subject
     heading: str  # of a table's column
     meaning: str
     unit: str = "%"
@@ -51,11 +42,12 @@ class Score(NamedTuple):
 
 
 def _entropy(kind: str) -> dict[str, Score]:
-    name, meaning = f"entropy_{kind}", f"class entropy of a dimension by {ENTROPY_KINDS[kind]}"
+    name, meaning = f"entropy_{kind}", f"class entropy of a feature by {ENTROPY_KINDS[kind]}"
     return {
-        name: Score(lambda classes: getattr(classes.paper, name), f"H {kind}", meaning, "nats", 2),
+        name: Score(("classes",), lambda s: getattr(s.classes.paper, name), f"H {kind}", meaning, "nats", 2),
         f"{name}_shuffled": Score(
-            lambda classes, audit: float(np.mean([getattr(each, name) for each in classes.shuffled])),
+            ("classes", "audit"),
+            lambda s: float(np.mean([getattr(each, name) for each in s.classes.shuffled])),
             f"H {kind} shuffled",
             CHANCE,
             "nats",
@@ -65,9 +57,10 @@ def _entropy(kind: str) -> dict[str, Score]:
 
 
 def _retrieval(k: int) -> Score:
-    meaning = f"same-class share of the {k} nearest images, by K/4 dimensions"
+    meaning = f"same-class share of the {k} nearest images, by K/4 features"
     return Score(
-        lambda retrieval: retrieval.retrieval[k],
+        ("classes", "retrieval"),
+        lambda s: s.classes.retrieval[k],
         f"retrieval P@{k}",
         meaning,
         long_name="retrieval precision",
@@ -79,112 +72,127 @@ CHANCE = "its chance level: labels shuffled"
 # fmt: off
 SCORES = {
     "detection": Score(
-        lambda classes: classes.detection.mean,
-        "detection", "average precision of each class's best dimension, on held-out images", compared=True),
+        ("classes",), lambda s: s.classes.detection.mean,
+        "detection", "average precision of each class's best feature, on held-out images", compared=True),
     "detection_shuffled": Score(
-        lambda classes: detection(classes.g, classes.labels, shuffled=True).mean,
-        "its chance", CHANCE, long_name="detection with shuffled labels", compared=True),
+        ("classes",), lambda s: detection(s.classes.g, s.classes.labels, shuffled=True).mean,
+        "detection shuffled", CHANCE, long_name="detection with shuffled labels", compared=True),
+    "kind_f1": Score(
+        ("classes",), lambda s: kind_f1(kinds_of(s.g), s.classes.labels),
+        "kind F1", "F1 of each class's best kind; an image's kind is its largest feature", compared=True),
+    "kind_f1_shuffled": Score(
+        ("classes",), lambda s: kind_f1(kinds_of(s.g), s.classes.labels, shuffled=True),
+        "kind F1 shuffled", CHANCE, long_name="kind F1 with shuffled labels", compared=True),
+    "kinds": Score(
+        (), lambda s: count_kinds(kinds_of(s.g)),
+        "kinds", f"kinds with {MIN_IMAGES} images or more", "", 0),
     "consistency": Score(
-        lambda classes: classes.paper.consistency,
-        "SC", "SC: share of a dimension's images in its commonest class", compared=True),
+        ("classes",), lambda s: s.classes.paper.consistency,
+        "SC", "SC: share of a feature's images in its commonest class", compared=True),
     "consistency_shuffled": Score(
-        lambda classes: classes.controls.consistency_shuffled,
-        "shuffled", "SC with the labels shuffled: its chance level",
+        ("classes",), lambda s: s.classes.controls.consistency_shuffled,
+        "SC shuffled", "SC with the labels shuffled: its chance level",
         long_name="SC with shuffled labels", compared=True),
     "consistency_excess": Score(
-        lambda classes: classes.controls.consistency_excess,
+        ("classes",), lambda s: s.classes.controls.consistency_excess,
         "excess", "SC minus that chance level", "points", long_name="SC's excess over chance"),
     "consistency_supported": Score(
-        lambda classes: classes.controls.consistency_supported,
-        "supported", "SC of dimensions active on 50 images or more", long_name="SC of supported dimensions"),
+        ("classes",), lambda s: s.classes.controls.consistency_supported,
+        "supported", "SC of features active on 50 images or more", long_name="SC of supported features"),
     "consistency_held_out": Score(
-        lambda classes: classes.controls.consistency_held_out,
+        ("classes",), lambda s: s.classes.controls.consistency_held_out,
         "held-out", "SC with the class chosen on the other half of the images",
         long_name="held-out SC", compared=True),
     "consistency_gate_off": Score(
-        lambda z, classes: interpretability(z, classes.labels).consistency,
+        ("z", "classes"), lambda s: interpretability(s.z, s.classes.labels).consistency,
         "gate off", "SC of the same model with every gate open"),
     "majority_share": Score(
-        lambda classes: 100 * classes.labels.bincount().max().item() / len(classes.labels),
+        ("classes",), lambda s: 100 * s.classes.labels.bincount().max().item() / len(s.classes.labels),
         "largest class", "share of the largest class, which a guess can reach on held-out images"),
     "purity": Score(
-        lambda classes: classes.controls.purity,
-        "purity", "commonest class's share of a usable dimension's strongest images", compared=True),
+        ("classes",), lambda s: s.classes.controls.purity,
+        "purity", "commonest class's share of a working feature's strongest images", compared=True),
     "purity_shuffled": Score(
-        lambda classes: classes.controls.purity_shuffled,
+        ("classes",), lambda s: s.classes.controls.purity_shuffled,
         "purity shuffled", CHANCE, long_name="purity with shuffled labels"),
     "purity_images": Score(
-        lambda classes: classes.each.purity_images,
+        ("classes",), lambda s: s.classes.each.purity_images,
         "purity images", "images that purity takes: 50, or the size of the median class if less", "", 0),
     "usable": Score(
-        lambda classes: classes.controls.usable,
-        "usable", "dimensions active on at least that many images", "", 0, "usable dimensions",
+        ("classes",), lambda s: s.classes.controls.usable,
+        "working", "working features: active on at least that many images", "", 0, "working features",
         compared=True),
     "near_silent": Score(
-        lambda classes: classes.controls.near_silent,
-        "rare", "rare dimensions: active on 1 to 9 images", "", 0, "rare dimensions", compared=True),
+        ("classes",), lambda s: s.classes.controls.near_silent,
+        "on 1-9", "features that are active on only 1 to 9 images", "", 0, "features on 1 to 9 images",
+        compared=True),
     **_entropy("sum"),
     **_entropy("mean"),
     **_entropy("freq"),
     "active_ratio": Score(
-        lambda g: (g != 0).any(dim=0).double().mean().item(),
-        "active ratio", "share of dimensions that are ever non-zero", "", 2),
+        (), lambda s: (s.g != 0).any(dim=0).double().mean().item(),
+        "active ratio", "share of features that are ever non-zero", "", 2),
     "density": Score(
-        lambda g: int(support(g).sum()) / g.numel(),
+        (), lambda s: int(support(s.g).sum()) / s.g.numel(),
         "density", "share of feature entries that are active", "", 3, compared=True),
     "blank": Score(
-        lambda g: blank_share(g),
+        (), lambda s: blank_share(s.g),
         "blank", "share of images with no active feature", "", 2, "share of blank images"),
     "gates_open": Score(
-        lambda mask: (mask > 0.5).float().mean().item(),
+        ("mask",), lambda s: (s.mask > 0.5).float().mean().item(),
         "gates open", "share of gates that are open", "", 2, "share of gates open"),
     "passed": Score(
-        lambda z, mask: share_passed(z, mask).item(),
+        ("z", "mask"), lambda s: share_passed(s.z, s.mask).item(),
         "passed", "share of active features whose gate is open", "", 2,
         "share of active features let through"),
     **{f"retrieval_p{k}": _retrieval(k) for k in RETRIEVAL_NEIGHBOURS},
     "knn_top1": Score(
-        lambda from_h: from_h.knn(),
+        ("from_h",), lambda s: s.from_h.knn(),
         "kNN", "accuracy of a vote of 20 neighbours on h", long_name="kNN accuracy", compared=True),
     "linear_top1": Score(
-        lambda from_h: from_h.probe[0],
-        "probe", "accuracy of a linear probe on h", long_name="probe accuracy"),
+        ("from_h",), lambda s: s.from_h.probe[0],
+        "linear probe", "accuracy of a linear probe on h", long_name="linear probe accuracy"),
     "linear_top5": Score(
-        lambda from_h: from_h.probe[1],
+        ("from_h",), lambda s: s.from_h.probe[1],
         "probe top-5", "the same, right within five guesses"),
     "background_top1": Score(
-        lambda background_from_h: background_from_h.probe[0],
+        ("background_from_h",), lambda s: s.background_from_h.probe[0],
         "background from h", "accuracy of a linear probe for the background on h"),
     "background_gated_top1": Score(
-        lambda background_from_g: background_from_g.probe[0],
+        ("background_from_g",), lambda s: s.background_from_g.probe[0],
         "background from g", "the same on g"),
     "monosemanticity": Score(
-        lambda g, embeddings: monosemanticity(g, embeddings).nanmean().item(),
-        "MS", "mean cosine of two images' embeddings, weighted by a dimension's activations",
+        ("embeddings",), lambda s: monosemanticity(s.g, s.embeddings).nanmean().item(),
+        "MS", "mean cosine of two images' embeddings, weighted by a feature's activations",
         "", 3, "monosemanticity"),
     "monosemanticity_chance": Score(
-        lambda embeddings: chance_level(embeddings),
+        ("embeddings",), lambda s: chance_level(s.embeddings),
         "MS chance", "its chance level: the mean cosine of any two images", "", 3),
     "collapsed": Score(
-        lambda collapsed: int(collapsed),
+        ("collapsed",), lambda s: int(s.collapsed),
         "collapsed", "1 if training has collapsed, so that the other scores mislead", "", 0),
     "test_images": Score(
-        lambda g, collapsed: len(g),
+        ("collapsed",), lambda s: len(s.g),
         "test images", "images evaluated", "", 0),
     "selective": Score(
-        lambda classes, audit: int(classes.selective.sum()),
-        "selective", "dimensions that favour a class by more than luck explains", "", 0),
+        ("classes", "audit"), lambda s: int(s.classes.selective.sum()),
+        "selective", "features that favour a class by more than chance explains", "", 0),
     "images": Score(
-        lambda g, audit: len(g),
+        ("audit",), lambda s: len(s.g),
         "images", "rows of features", "", 0),
     "dimensions": Score(
-        lambda g, audit: g.shape[1],
+        ("audit",), lambda s: s.g.shape[1],
         "K", "K, the number of features", "", 0),
     "classes": Score(
-        lambda classes, audit: len(classes.labels.unique()),
+        ("classes", "audit"), lambda s: len(s.classes.labels.unique()),
         "classes", "distinct labels", "", 0),
 }
 # fmt: on
+# The scores to decide by, which `bayesncl train` prints.
+HEADLINE = (
+    *("detection", "detection_shuffled", "kind_f1", "kind_f1_shuffled", "kinds"),
+    *("consistency", "consistency_shuffled", "knn_top1"),
+)
 
 
 class Scores(dict[str, float]):
@@ -210,14 +218,13 @@ class Scores(dict[str, float]):
         return self.table().to_html()
 
 
-def scores_from(only: Collection[str] = SCORES, **at_hand: Any) -> Scores:
-    """Every score, or `only` some, whose needs are among `at_hand` and are not None."""
-    found = Scores()
+def scores_from(only: Collection[str] = SCORES, **given: Any) -> Scores:
+    """Every score, or `only` some, that can be computed from the `given` fields of a `Subject`."""
+    subject, scores = Subject(**given), Scores()
     for name, score in SCORES.items():
-        needs = [at_hand.get(need) for need in inspect.signature(score.compute).parameters]
-        if name in only and all(value is not None for value in needs):
-            found[name] = score.compute(*needs)
-    return found
+        if name in only and all(getattr(subject, field) is not None for field in score.needs):
+            scores[name] = score.compute(subject)
+    return scores
 
 
 def class_scores(
@@ -225,4 +232,4 @@ def class_scores(
 ) -> Scores:
     """The scores of features [N, K] against class numbers [N]. Retrieval takes longer, so it is asked for."""
     classes = Labelled(g, labels)
-    return scores_from(only, g=g, classes=classes, retrieval=classes if retrieval else None)
+    return scores_from(only, g=g, classes=classes, retrieval=retrieval or None)

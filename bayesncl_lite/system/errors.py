@@ -23,5 +23,11 @@ def optional_library(module: str, user: str, package: str) -> Any:
     """A module that only `user` needs, and that `package` installs."""
     try:
         return importlib.import_module(module)
-    except ImportError:
-        raise UserError(f"{user} needs {package}: pip install {package}") from None
+    except (ImportError, OSError) as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and f"{module}.".startswith(f"{missing}."):
+            raise UserError(f"{user} needs {package}: pip install {package}") from None
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"{user} needs {package}, which is installed but cannot be loaded: {cause}"
+        ) from error

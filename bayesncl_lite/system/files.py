@@ -37,6 +37,15 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
+def link_or_copy(source: Path, target: Path) -> None:
+    """A hard link takes no room, but cannot cross from one disk to another."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        with source.open("rb") as original, replacing(target) as file:
+            shutil.copyfileobj(original, file)
+
+
 def leftovers(folder: Path, names: Iterable[str]) -> list[Path]:
     """What a kill during the writing of these files has left in `folder`."""
     return [path for name in names for path in folder.glob(f"{name}.[0-9]*{PARTIAL}")]

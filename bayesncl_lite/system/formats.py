@@ -34,8 +34,9 @@ def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
     table.assign(**text).to_csv(file, index=False, quoting=csv.QUOTE_NONNUMERIC, encoding="utf-8-sig")
 
 
-def escape_formula(name: str) -> str:
-    return "'" + name if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
+def escape_formula(text: str) -> str:
+    """Text that already looks escaped gets another apostrophe, so that escaping can be undone."""
+    return "'" + text if text.lstrip(" '").startswith(_FORMULA_STARTS) else text
 
 
 def read_own_csv(path: Path, numbers: list[str], texts: list[str], **options: Any) -> pd.DataFrame:
@@ -97,11 +98,15 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise UserError(f"{path} is truncated or damaged: {error}") from None
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+def pack_tensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     plain = {
         name: x.detach().cpu().clone(memory_format=torch.contiguous_format) for name, x in tensors.items()
     }
-    write_atomically(path, safetensors.torch.save(plain, metadata))
+    return safetensors.torch.save(plain, metadata)
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    write_atomically(path, pack_tensors(tensors, metadata))
 
 
 class LazyArray:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import importlib
 import os
 import platform
 import warnings
@@ -156,15 +157,29 @@ def seeded(device: torch.device, *seed: int) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def compiler_settings() -> Iterator[None]:
+    """For any call that may compile, backward passes included. Torch's settings come back afterwards."""
+    compiler, dynamo = torch.compiler.config, importlib.import_module("torch._dynamo").config
+    tag, limit = compiler.cache_key_tag, dynamo.recompile_limit
+    # Torch would reuse kernels that it wrote for another vector width, and they overrun their buffers.
+    compiler.cache_key_tag = tag + torch.backends.cpu.get_cpu_capability()
+    # A study trains many shapes in one process; past the limit torch would quietly stop compiling.
+    dynamo.recompile_limit = max(limit, 64)
+    try:
+        yield
+    finally:
+        compiler.cache_key_tag, dynamo.recompile_limit = tag, limit
+
+
 @functools.cache
 def can_compile(device_type: str) -> bool:
     """Try a tiny function: a missing C++ compiler or Triton shows only when something is compiled."""
     if device_type not in ("cpu", "cuda"):
         return False
-    # Torch would reuse kernels that it wrote for another vector width, and they overrun their buffers.
-    torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
     try:
-        torch.compile(lambda x: x.sin() + 1)(torch.ones(8, device=device_type))
+        with compiler_settings():
+            torch.compile(lambda x: x.sin() + 1)(torch.ones(8, device=device_type))
     except Exception as error:  # the backends raise many kinds
         cause = str(error).strip().splitlines()[0]
         warnings.warn(f"torch.compile does not work here, so training runs uncompiled: {cause}", stacklevel=2)
@@ -176,9 +191,13 @@ def compiled(function: Callable, device: torch.device, wanted: bool) -> Callable
     """`function`, compiled if that is wanted and possible."""
     if not (wanted and can_compile(device.type)):
         return function
-    # A study trains many shapes in one process; past the limit torch would quietly stop compiling.
-    torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
-    return torch.compile(function, dynamic=False)
+    fast = torch.compile(function, dynamic=False)
+
+    def call(*arguments: object, **options: object) -> object:
+        with compiler_settings():
+            return fast(*arguments, **options)
+
+    return call
 
 
 def describe(device: torch.device) -> str:

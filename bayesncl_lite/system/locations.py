@@ -1,6 +1,7 @@
 """Where data lives, and which version of the code is running."""
 
 import functools
+import hashlib
 import importlib.metadata
 import importlib.resources
 import json
@@ -18,6 +19,18 @@ def data_folder() -> Path:
     if named := os.environ.get("BAYESNCL_DATA"):
         return Path(named).expanduser()
     return CHECKOUT / "data" if CHECKOUT else Path.home() / ".cache" / "bayesncl"
+
+
+def shared_runs() -> Path:
+    """Where the chapters, the studies and the command `compare` keep the runs that they use again."""
+    return data_folder() / "runs" / "shared"
+
+
+@functools.cache
+def code_hash() -> str:
+    """A hash of the package's Python files."""
+    files = sorted(PACKAGE.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:10]
 
 
 @functools.cache

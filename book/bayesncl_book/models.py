@@ -15,14 +15,15 @@ import torch
 from bayesncl_lite.config import Config
 from bayesncl_lite.data import cifar
 from bayesncl_lite.runs import folder as files
+from bayesncl_lite.runs import self_check
 from bayesncl_lite.runs.encoding import split_features
 from bayesncl_lite.runs.folder import Run
-from bayesncl_lite.runs.probe import ROWS, probe_of
-from bayesncl_lite.runs.training import train
+from bayesncl_lite.runs.training import train_run
 from bayesncl_lite.system import UserError
 from bayesncl_lite.system.files import write_atomically
 from bayesncl_lite.system.formats import write_tensors
 from bayesncl_lite.system.locations import MODELS as SHIPPED
+from bayesncl_lite.system.locations import shared_runs
 
 LONG = Config.preset("heads", data="cifar100", precision="fp32")  # the paper's schedule, on a frozen encoder
 CONFIGS = {
@@ -66,7 +67,7 @@ def load_or_train(
     config = config.replace(**settings) if config else Config.preset(preset, **settings)
     name = name_of(config)
     if fresh or name is None or not (SHIPPED / name).is_dir():
-        return train(config, progress=progress, fresh=fresh)
+        return train_run(config, shared=shared_runs(), progress=progress, fresh=fresh)
     run = Run(SHIPPED / name)
     run.config = config
     if progress:
@@ -82,11 +83,11 @@ def ship(run: Run) -> Path:
     rounded = copy.deepcopy(run.model)
     rounded.load_weights(weights)
     with torch.no_grad():
-        probe = probe_of(rounded, split_features(rounded, run.data.test.subset(ROWS)))
+        stored = self_check.record(rounded, split_features(rounded, run.data.test.subset(self_check.ROWS)))
 
     folder = SHIPPED / name
     folder.mkdir(parents=True, exist_ok=True)
-    write_tensors(folder / files.WEIGHTS, weights, probe)
+    write_tensors(folder / files.WEIGHTS, weights, stored)
     for file in (files.HISTORY, files.DYNAMICS):
         write_atomically(folder / file, (run.folder / file).read_bytes())
     write_atomically(folder / files.MANIFEST, json.dumps(run.manifest, indent=2) + "\n")
@@ -95,4 +96,4 @@ def ship(run: Run) -> Path:
 
 if __name__ == "__main__":
     for each in sys.argv[1:] or CONFIGS:
-        print(ship(train(CONFIGS[each]) if each in CONFIGS else Run(each)))
+        print(ship(train_run(CONFIGS[each], shared=shared_runs()) if each in CONFIGS else Run(each)))

@@ -47,11 +47,18 @@ def test_names_stay_text_and_every_run_is_drawn(comparison):
     assert sorted(dots) == sorted(comparison.rows.detection)
 
 
-def test_the_same_call_trains_nothing_again(comparison, capsys):
-    again = bl.compare(ARMS, seeds=[1], **TINY)
-    assert capsys.readouterr().err.count("Reusing") == 2
-    assert again.rows.consistency.tolist() == comparison.rows.consistency[2:4].tolist()
-    assert "no interval" in str(again)
+def test_only_a_named_folder_or_the_command_uses_finished_runs_again(tiny_flags, tmp_path, capsys):
+    command = ["compare", "--vary", "prior=0.3,0.4", *tiny_flags, "--epochs", "1", "--seeds", "0"]
+    settings = TINY | {"epochs": 1}
+    for call, reused in (
+        (lambda: main(command), 2),
+        (lambda: bl.compare(ARMS, [0], out=tmp_path, **settings), 2),
+        (lambda: bl.compare(ARMS, [0], **settings), 0),
+    ):
+        call()
+        result = call()
+        assert capsys.readouterr().err.count("Reusing") == reused
+    assert "no interval" in str(result)
 
 
 def test_the_command_runs_every_combination(tiny_flags, tmp_path, capsys):
@@ -80,6 +87,9 @@ def test_the_command_runs_every_combination(tiny_flags, tmp_path, capsys):
         ("--vary cached_views=2,4", "does not use cached_views, since its backbone trains"),
         ("--vary hidden=8,16 --preset photos --method kmeans", "does not use hidden"),
         ("--vary prior=0.2,0.3 --density 2", "density is a share"),
+        ("--vary steps=2500,10000 --max-epochs 5 --train-size 64 --test-size 10", "come to the same run"),
+        ("--vary steps=5,10 --epochs 3", "steps and epochs both"),
+        ("--vary max_epochs=2,4", "max_epochs only limits steps"),
         ("--vary seed=0,1", "the same seeds"),
         ("--vary prior=0.2,0.3 --seeds 1 1", "different numbers"),
         ("--vary prior=0.2,0.3 --out rows.txt", "must end in .csv"),

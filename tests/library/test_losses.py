@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+import bayesncl_lite as bl
 from bayesncl_lite import UserError, gates, losses
 from bayesncl_lite.model import Encoder
 
@@ -126,3 +127,18 @@ def test_top_k_keeps_the_largest():
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(UserError, match=cause):
         call()
+
+
+def test_a_gated_head_adds_an_encodings_extra_losses():
+    head = bl.GatedHead(8, hidden=8, dimensions=8)
+    encoding = head(torch.randn(8, 8))
+    plain = head.loss(encoding)
+    torch.testing.assert_close(
+        head.loss(encoding._replace(losses={"mine": torch.tensor(100.0)})), plain + 100
+    )
+    assert head.terms.keys() == {"contrastive", "kl", "mine"}
+
+
+def test_top_k_refuses_more_entries_than_a_row_has():
+    with pytest.raises(bl.UserError, match="cannot keep 5 of a row's 4"):
+        bl.gates.top_k(torch.rand(2, 4), 5)

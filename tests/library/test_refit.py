@@ -56,3 +56,7 @@ def test_a_refit_uses_the_runs_own_gate_and_objective(tiny_run):
 
     variants = ({}, {"gate": "soft"}, {"renormalise": False}, {"objective": "sphere-logdet"})
     assert len(torch.stack([refitted(**settings) for settings in variants]).unique(dim=0)) == 4
+
+
+def test_a_run_may_be_given_by_its_name():
+    assert bl.refit.refit_gate("scenes-bayesncl", prior=0.3, steps=1).head.prior == 0.3

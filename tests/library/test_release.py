@@ -14,7 +14,7 @@ from conftest import ROOT
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
 from bayesncl_lite.cli import build_parser
-from bayesncl_lite.config import FORMAT_1
+from bayesncl_lite.legacy import FORMAT_1
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.step import Learner
 

@@ -17,9 +17,9 @@ from torch import Tensor
 from bayesncl_lite.config import Config
 from bayesncl_lite.data import scenes, views
 from bayesncl_lite.data.pairs import Pairs
+from bayesncl_lite.loop import run_epoch
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.runs.accelerated import Accelerated
-from bayesncl_lite.runs.training import run_epoch
 from bayesncl_lite.system import UserError, hardware
 
 CPU = torch.device("cpu")

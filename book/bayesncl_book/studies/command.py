@@ -8,8 +8,8 @@ from pathlib import Path
 from bayesncl_lite.cli.arguments import add_settings, settings_of
 from bayesncl_lite.config import PRESETS
 from bayesncl_lite.display.comparison import Comparison
-from bayesncl_lite.runs.claiming import training_code
 from bayesncl_lite.system import UserError, hashing, outputs
+from bayesncl_lite.system.locations import code_hash
 
 from .. import tables
 from . import records
@@ -19,7 +19,7 @@ from .runner import Job, OutOfTime, plan, run_study
 
 def add_study(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", choices=STUDIES, metavar="NAME", help=", ".join(STUDIES))
-    parser.add_argument("--preset", choices=PRESETS, help="the scale (default: the study's own, mostly lite)")
+    parser.add_argument("--preset", choices=PRESETS, help="the scale (default: the study's own)")
     parser.add_argument(
         "--seeds", type=int, nargs="+", metavar="N", help="default: the study's own, mostly 0 1 2"
     )
@@ -47,7 +47,7 @@ def _study(arguments: argparse.Namespace) -> None:
     name, jobs = arguments.name, _chosen_jobs(arguments)
     folder = arguments.results or records.results_folder()
     # It marks a repeat of these very runs, by this very code, until that repeat is complete.
-    unfinished = f"{name}-{hashing.digest([job.key for job in jobs], training_code())[:10]}.unfinished"
+    unfinished = f"{name}-{hashing.digest([job.key for job in jobs], code_hash())[:10]}.unfinished"
     if arguments.fresh:
         folder = records.repeat_folder(folder, unfinished)
         print(f"Repeating in {folder}")

@@ -14,7 +14,7 @@ from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.runs.encoding import on_device, stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
-from bayesncl_lite.runs.training import train_under
+from bayesncl_lite.runs.training import train_run
 from bayesncl_lite.scoring import controls
 from bayesncl_lite.scoring.accuracy import retrieval_precision
 from bayesncl_lite.scoring.dynamics import GV_DEFINITIONS, correlations
@@ -32,7 +32,7 @@ def labels_of(run: Run) -> Tensor:
 
 def sibling(run: Run, **changes: Any) -> Run:
     """The run that differs from `run` by `changes`, trained if need be, with its model on the same device."""
-    other = train_under(run.folder.parent, run.config.replace(**changes))
+    other = train_run(run.config.replace(**changes), shared=run.folder.parent)
     other.model = on_device(other.model, next(run.model.parameters()).device)
     return other
 

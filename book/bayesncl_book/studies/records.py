@@ -12,7 +12,7 @@ import pandas as pd
 from bayesncl_lite.system import UserError, hashing
 from bayesncl_lite.system.files import write_atomically
 from bayesncl_lite.system.formats import escape_formula, read_own_csv
-from bayesncl_lite.system.locations import CHECKOUT, data_folder
+from bayesncl_lite.system.locations import CHECKOUT, shared_runs
 
 FORMAT_VERSION = 1
 KEY = ["scale", "dataset", "arm", "seed", "run"]
@@ -37,7 +37,7 @@ def repeat_folder(parent: Path, unfinished: str) -> Path:
 
 def runs_folder(results: Path) -> Path:
     """The book's rows share the chapters' runs. Any other results have runs of their own."""
-    return (data_folder() if results.resolve() == results_folder().resolve() else results) / "runs"
+    return shared_runs() if results.resolve() == results_folder().resolve() else results / "runs"
 
 
 def read_file(path: Path, **options: Any) -> pd.DataFrame:

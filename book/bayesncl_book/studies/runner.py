@@ -16,19 +16,19 @@ import torch
 from bayesncl_book.studies import acceleration, cost, records, sparsity
 from bayesncl_book.studies.grids import STUDIES, Study, declared
 from bayesncl_book.studies.records import FROZEN
-from bayesncl_lite.config import BUILT_IN, FORMAT_1, Config
+from bayesncl_lite.config import BUILT_IN, Config
+from bayesncl_lite.legacy import FORMAT_1
 from bayesncl_lite.readers import load_data
 from bayesncl_lite.runs.accelerated import Accelerated
-from bayesncl_lite.runs.claiming import training_code
 from bayesncl_lite.runs.encoding import stages_by_batch_statistics
 from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.runs.rows import PROVENANCE, check_labelled, fingerprints, row_of
 from bayesncl_lite.runs.settings import resolved
-from bayesncl_lite.runs.training import train_under
+from bayesncl_lite.runs.training import train_run
 from bayesncl_lite.scoring.table import SCORES
 from bayesncl_lite.system import UserError, hardware
 from bayesncl_lite.system.files import replacing, write_atomically
-from bayesncl_lite.system.locations import commit
+from bayesncl_lite.system.locations import code_hash, commit
 
 CHECK_SHARE = 0.25  # of a study's minutes, at most, go to finding the fastest way to step
 
@@ -78,7 +78,7 @@ class _Clock:
 
     def train(self, root: Path, config: Config) -> Run:
         """The run, unless time is up after one of its epochs, or of the encoder that it trains first."""
-        return train_under(root, config, on_epoch=self.after_saving, on_encoder_epoch=self.after_saving)
+        return train_run(config, shared=root, on_epoch=self.after_saving, on_encoder_epoch=self.after_saving)
 
 
 def plan(
@@ -148,7 +148,7 @@ def _check_recorded(name: str, jobs: Sequence[Job], folder: Path, say: Callable[
                     f"{job.config.data} has changed since {folder / name}.csv was recorded; "
                     "use --fresh, or another --results"
                 )
-    if older := sum(row.get("code") != training_code() for job, row in recorded):
+    if older := sum(row.get("code") != code_hash() for job, row in recorded):
         say(f"{older} of the recorded rows come from another version of the code; --fresh repeats them")
 
 
@@ -232,7 +232,7 @@ def _at_their_fastest(
     config = jobs[0].config
     device = hardware.choose_device(config.device)
     origin = {"hardware": hardware.describe(device), "torch": torch.__version__, "scale": jobs[0].scale}
-    origin |= {"code": training_code(), "compile": str(config.compile)}
+    origin |= {"code": code_hash(), "compile": str(config.compile)}
     found = json.loads(path.read_text()) if path.exists() else {}
     if not origin.items() <= found.items():
         say(f"checking {origin['hardware']} against the CPU")
@@ -285,7 +285,7 @@ def _shared(job: Job, folder: Path) -> dict[str, Any] | None:
         *SCORES,
     }
     dtype = hardware.precision_name(config.precision, hardware.choose_device(config.device))
-    same = {"run": job.key["run"], "code": training_code(), "dtype": dtype}
+    same = {"run": job.key["run"], "code": code_hash(), "dtype": dtype}
     for row in _all_rows(folder):
         if same.items() <= row.items() and fingerprints(load_data(config)).items() <= row.items():
             return {column: value for column, value in row.items() if column in common}

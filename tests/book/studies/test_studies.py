@@ -65,8 +65,10 @@ def test_a_study_records_each_run_once_and_shares_it(study, monkeypatch, capsys)
         rows[["seed", "commit", "train_images", "hardware", "train_seconds", "prior"]].notna().all(axis=None)
     )
 
-    trained, train = [], runner.train_under
-    monkeypatch.setattr(runner, "train_under", lambda root, c, **_: trained.append(c) or train(root, c))
+    trained, train = [], runner.train_run
+    monkeypatch.setattr(
+        runner, "train_run", lambda c, shared, **_: trained.append(c) or train(c, shared=shared)
+    )
     assert study("background").equals(rows) and not trained
     design = study("gate_design", "--arms", "NCL", "BayesNCL", "soft")
     assert [config.gate for config in trained] == ["soft"]

@@ -1,4 +1,4 @@
-"""Neighbours as partners, the two rivals, and the preset `photos`, on stored features."""
+"""Neighbours as partners, the two baselines, and the preset `photos`, on stored features."""
 
 import sys
 
@@ -51,15 +51,12 @@ def test_k_means_is_scikit_learns():
     assert run.history.epoch.tolist() == [1] and ((run.encode().g > 0).sum(dim=1) == 3).all()
 
 
-def test_the_autoencoders_features_are_the_codes_of_its_library(monkeypatch):
-    bl.train(data=(MATRIX, LABELS), **SMALL | METHODS["autoencoder"])
-    library, built = sys.modules["overcomplete.sae"], []
-    monkeypatch.setattr(
-        library, "TopKSAE", lambda *a, kind=library.TopKSAE, **k: built.append(kind(*a, **k)) or built[0]
-    )
-    run = bl.train(data=(MATRIX, LABELS), **SMALL | METHODS["autoencoder"], fresh=True)
-    codes = built[0].eval().encode(run.model.head.standardise(run.encode().h))[1]
-    torch.testing.assert_close(run.encode().g, F.normalize(codes))
+def test_the_autoencoder_keeps_its_largest_codes_and_rebuilds_the_rows():
+    run = bl.train(data=(MATRIX, LABELS), **SMALL | METHODS["autoencoder"])
+    encoding = run.encode()
+    fourth = encoding.u.topk(4).values[:, -1:]
+    torch.testing.assert_close(encoding.g, F.normalize(encoding.u.relu() * (encoding.u >= fourth)))
+    assert run.history.loss.iloc[-1] < 0.3  # the rows have variance 1, of which 0.14 is noise
 
 
 def test_a_partner_is_one_of_the_nearest_other_rows(monkeypatch):
@@ -95,6 +92,9 @@ def test_steps_set_the_length_at_any_size_and_such_a_run_resumes(tmp_path):
     small, large = (bl.train(data=MATRIX[:rows], **SMALL | {"steps": 12}).config for rows in (90, 400))
     assert (small.epochs, large.epochs) == (12, 3) and small.warmup_epochs == 4 * large.warmup_epochs == 3
     assert bl.train(data=MATRIX, **SMALL | {"steps": 12}).config == bl.train(large).config == large
+    assert (
+        bl.train(data=MATRIX[:40], **SMALL | {"steps": 151}).config.epochs == 151
+    )  # over the preset's limit
     assert bl.train(large, steps=1_000, max_epochs=4).config.epochs == 4
     assert len(bl.train(large, epochs=2).history) == 2 == bl.Config.preset("photos", epochs=2).epochs
     with pytest.raises(KeyboardInterrupt):
@@ -140,3 +140,11 @@ def test_a_missing_library_gives_its_install_command(monkeypatch, module, settin
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(bl.UserError, match=command):
         bl.train(preset="photos", **settings)
+
+
+def test_a_library_that_cannot_be_loaded_is_not_called_missing(tmp_path, monkeypatch):
+    (tmp_path / "timm.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "timm", raising=False)
+    with pytest.raises(bl.UserError, match="installed but cannot be loaded: libGL.so.1"):
+        bl.train(backbone="timm:resnet18")

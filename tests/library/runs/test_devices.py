@@ -14,15 +14,14 @@ import torch.multiprocessing
 from conftest import stop_after
 
 import bayesncl_lite as bl
+from bayesncl_lite import loop
 from bayesncl_lite.data.pairs import Pairs
+from bayesncl_lite.loop import run_epoch
 from bayesncl_lite.model import Encoder
 from bayesncl_lite.readers import load_data
 from bayesncl_lite.runs import folder as runs
-from bayesncl_lite.runs import training
 from bayesncl_lite.runs.accelerated import Accelerated
-from bayesncl_lite.runs.claiming import training_code
 from bayesncl_lite.runs.encoding import view_features
-from bayesncl_lite.runs.training import run_epoch
 from bayesncl_lite.scoring.dynamics import GradientRecorder
 from bayesncl_lite.step import Learner
 from bayesncl_lite.system import distributed, hardware
@@ -87,11 +86,16 @@ def test_without_a_compiler_training_runs_uncompiled(tiny_flags, tiny_run, tmp_p
     assert (tmp_path / "run" / runs.WEIGHTS).read_bytes() == (tiny_run.folder / runs.WEIGHTS).read_bytes()
 
 
+def compiler_settings():
+    return torch.compiler.config.cache_key_tag, torch._dynamo.config.recompile_limit
+
+
 @pytest.mark.parametrize("frozen", ["", "cl"])
 def test_the_accelerated_step_equals_the_plain_one(tiny, tiny_run, frozen):
     if not hardware.can_compile("cpu"):
         pytest.skip("there is no C++ compiler")
-    results, h, code = [], torch.randn(64, 256), training_code()
+    assert compiler_settings()[0] == ""
+    results, h, before = [], torch.randn(64, 256), compiler_settings()
     for fast in (False, True):
         config = tiny.replace(compile=fast, precision="fp32", blur=0.5, jitter=1.0, frozen_from=frozen)
         with hardware.seeded(CPU, 0):
@@ -102,7 +106,7 @@ def test_the_accelerated_step_equals_the_plain_one(tiny, tiny_run, frozen):
     torch.testing.assert_close(
         *results, **{"atol": 1e-5, "rtol": 1e-4} if frozen else {"atol": 1e-3, "rtol": 1e-3}
     )
-    assert training_code() == code  # or the next run would train its encoder again
+    assert compiler_settings() == before
 
 
 @pytest.mark.parametrize("instructions", ["AVX2", "AVX512"])
@@ -130,7 +134,7 @@ def as_rank(rank, config, views, folder):
     whole = bl.train(config, out=folder / "whole")
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(
-            training, "run_epoch", lambda *a: run_epoch(*a) if a[2] == 1 else stop_after(0)({"epoch": 0})
+            loop, "run_epoch", lambda *a: run_epoch(*a) if a[2] == 1 else stop_after(0)({"epoch": 0})
         )
         bl.train(config, out=folder / "resumed")
     torch.testing.assert_close(

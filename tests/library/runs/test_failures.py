@@ -13,10 +13,8 @@ from conftest import TINY, stop_after
 from torch import nn
 
 import bayesncl_lite as bl
-from bayesncl_lite.parts import backbones
 from bayesncl_lite.runs import training
 from bayesncl_lite.runs.checkpoint import Checkpoint
-from bayesncl_lite.runs.claiming import training_code
 
 pytestmark = pytest.mark.usefixtures("forgetting_parts")
 
@@ -44,14 +42,14 @@ def stopped(config, folder=None, **more):
 def as_stored_before(folder, setting):
     manifest = json.loads((folder / "run.json").read_text())
     del manifest["config"][setting], manifest["levels"]
-    (folder / "run.json").write_text(json.dumps(manifest | {"code": "earlier"}))
+    (folder / "run.json").write_text(json.dumps(manifest | {"code": "earlier", "format_version": 1}))
 
 
 @pytest.mark.parametrize("epochs", [1, 30])
 def test_gradients_that_stay_infinite_stop_the_run(tiny, tmp_path, epochs):
     register_head(torch.relu, root=lambda u: (u * (u > 0)).sqrt().mean())
     seen = []
-    with pytest.raises(bl.UserError, match="gradient was not finite"):
+    with pytest.raises(bl.UserError, match="gradient was NaN or infinite"):
         bl.train(tiny, head="mine", epochs=epochs, out=tmp_path / "run", on_epoch=seen.append)
     assert len(seen) < min(epochs, 11)
 
@@ -75,12 +73,6 @@ def test_an_edited_objective_is_not_answered_with_the_old_run(tiny, tmp_path):
         bl.train(tiny, **settings)
     assert bl.load(tmp_path / "run").encode().g.any()  # its features are still what they were
     assert not bl.train(tiny, fresh=True, **settings).history.loss.equals(first.loss)
-
-
-def test_a_patched_tuple_is_another_code(monkeypatch):
-    before = training_code()
-    monkeypatch.setitem(backbones.PIXELS, "plain", ((0.5, 0.5, 0.5), (0.25, 0.25, 0.25)))
-    assert training_code() != before
 
 
 @contextlib.contextmanager
@@ -178,12 +170,6 @@ def test_fresh_in_an_old_folder_is_as_in_a_new_one(tiny, tmp_path):
     )
 
 
-def test_an_unfinished_run_from_before_a_setting_is_named(tiny, tmp_path):
-    as_stored_before(stopped(tiny, tmp_path / "data/runs/scenes-bayesncl-0123456789-01234567"), "spike_limit")
-    with pytest.warns(UserWarning, match="0123456789-01234567 is an unfinished run of these settings"):
-        bl.train(tiny)
-
-
 @pytest.mark.parametrize("out", [None, "runs"])
 def test_a_stopped_fresh_comparison_goes_on(tmp_path, monkeypatch, out):
     write, epochs = Checkpoint.write, []
@@ -220,7 +206,7 @@ def test_a_loss_named_like_a_formula_stays_text(tiny):
 
 
 def test_limits_are_checked_before_an_encoder_trains(monkeypatch):
-    monkeypatch.setattr(training, "_fit", None)
+    monkeypatch.setattr(training, "fit", None)
     monkeypatch.setattr(bl.data.pairs, "MAX_BATCH", 300)
     with pytest.raises(bl.UserError, match="batch_size may be"):
         bl.train(preset="heads", train_size=400, test_size=10, batch_size=400)

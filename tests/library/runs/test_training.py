@@ -86,7 +86,6 @@ def test_killed_and_resumed_equals_uninterrupted(tiny, tiny_flags, tmp_path):
 
 
 @pytest.mark.parametrize("writes", range(12))
-@pytest.mark.filterwarnings("ignore:.*training code differs")
 def test_a_stop_between_any_two_writes_is_harmless(tiny, tiny_run, tmp_path, monkeypatch, writes):
     write, left = claiming.write_atomically, iter(range(writes + 1))
 
@@ -103,10 +102,12 @@ def test_a_stop_between_any_two_writes_is_harmless(tiny, tiny_run, tmp_path, mon
     assert_same_run(tmp_path, tiny_run.folder)
 
 
-@pytest.mark.filterwarnings("ignore:.*training code differs")
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(tiny, tiny_run, tmp_path, monkeypatch):
     step = Learner.step
-    with monkeypatch.context() as patch, pytest.raises(bl.UserError, match="not finite in epoch 2"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(bl.UserError, match="NaN or infinite in epoch 2.*epoch 1 is intact"),
+    ):
         patch.setattr(
             Learner, "step", lambda self, x, i, r: step(self, x * (math.nan if i == 5 else 1), i, r)
         )
@@ -115,10 +116,9 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(tiny, tiny_run, tmp_pa
     assert_same_run(bl.train(tiny, out=tmp_path).folder, tiny_run.folder)
 
 
-@pytest.mark.filterwarnings("ignore:.*training code differs")
 def test_a_finished_run_is_not_trained_again(tiny, tiny_run, monkeypatch):
     before = contents(tiny_run.folder)
-    monkeypatch.delattr(training, "_fit")
+    monkeypatch.delattr(training, "fit")
     assert bl.train(tiny, out=tiny_run.folder).finished and contents(tiny_run.folder) == before
 
 
