@@ -96,7 +96,7 @@ def verdicts(found: Iterable[Verdict | Claim], questions: bool = False, name_mod
             "source": v.source,
             "claim": html.escape(v.statement) + _formula_and_command(v, name_mode),
             "paper's effect": _figure(v.paper, 2, "+").replace("-", "−"),
-            "ours [95% interval]": (_effect(v).replace(", ", ",\u00a0") + _share(v)).replace("-", "−"),
+            "ours [95% interval]": _effect(v).replace(", ", ",\u00a0").replace("-", "−"),
             "scale": v.scale and f"{v.scale}, {seeds_text(v.seeds)}",
             "verdict": ANSWERS.get(v.refined, v.refined) if questions else verdict_text(v),
             "see": _links(v),
@@ -122,10 +122,6 @@ def recorded_verdicts(claims: Sequence[Claim], questions: bool = False) -> Any:
     if not judged:
         return Markdown(f"*Not run: none of these {len(claims)} has the runs that it needs.*")
     return verdicts(judged, questions)
-
-
-def _share(verdict: Verdict) -> str:
-    return f"\n{verdict.share:z.0%} of the paper's" if math.isfinite(verdict.share) else ""
 
 
 def verdict_text(verdict: Verdict) -> str:

@@ -1,4 +1,33 @@
+from bayesncl_lite.scoring.paired import interval
+
+
+def minus(scores, arm, over):
+    return {name: arms[arm] - arms[over] for name, arms in scores.items()}
+
+
+def check_five_methods(v):
+    for scores in v.short.values():
+        sc, shuffled, held_out = (scores[f"consistency{kind}"] for kind in ("", "_shuffled", "_held_out"))
+        assert sc["NCL"] > 3 * sc["CL"] and held_out["NCL"] > 3 * held_out["CL"]
+        assert sc["BayesNCL"] < sc["NCL"] + 2
+        assert max(sc, key=sc.get) == max(shuffled, key=shuffled.get) == "Gumbel"
+        assert abs(scores["linear_top1"]["BayesNCL"] - scores["linear_top1"]["NCL"]) < 1.5
+    assert v.short["CIFAR-10"]["knn_top1"]["BayesNCL"] >= 55
+    gaps = {name: minus(scores, "NCL", "CL") for name, scores in v.thinned.items()}
+    assert all(gap["matched.consistency_held_out"] > 1 for gap in gaps.values())
+    left = {name: gap["matched.consistency"] / gap["consistency"] for name, gap in gaps.items()}
+    assert left["CIFAR-10"] < 0.5 < left["CIFAR-100"]  # as the protocol reports
+
+    assert all(low < 0 < high for _, low, high in map(interval, v.over_rivals))
+    ten = minus(v.frozen["CIFAR-10"], "BayesNCL", "NCL")
+    assert 0 < ten["consistency"] < ten["consistency_shuffled"]
+    links = minus(v.dynamics, "BayesNCL", "NCL")
+    weakened = [gv for gv in ("gv", "gv_steps", "gv_z", "gv_active") if links[f"{gv}.af_gv.mean"] < 0]
+    assert weakened == ["gv_active"]
+
+
 def check(v):
+    check_five_methods(v)
     opened, density, retrieval = (
         v.means["prior"][name] for name in ("gates_open", "density", "retrieval_p5")
     )

@@ -9,9 +9,6 @@ def check(v):
             assert v.short[f"{data}: {claim}"] == "inconclusive"
     assert v.short["CIFAR-100: BayesNCL has higher SC than NCL"] == "direction only"
     assert v.short["CIFAR-100: BayesNCL's SC is over twice NCL's"] == "not reproduced"
-    assert {verdict for claim, verdict in v.short.items() if "the gate weakens" in claim} == {
-        "not reproduced"
-    }
 
     long_runs = {claim: verdict for claim, (preset, verdict) in v.shown.items() if preset == "heads"}
     for claim in (
@@ -28,13 +25,18 @@ def check(v):
         "weight 3e-5 has higher SC than 3e-3",
     ):
         assert long_runs[claim] == "reproduced"
+    assert {verdict for claim, verdict in long_runs.items() if "the gate weakens" in claim} == {
+        "not reproduced"
+    }
     short = [claim for claim, (_, verdict) in v.shown.items() if verdict == "not tested at this length"]
-    assert short and all(any(word in claim for word in ("stop-gradient", "probe", "3e-2")) for claim in short)
-    assert len(v.untested) == 1 and "background" in v.untested[0]
+    assert len(short) == 3 and all("stop-gradient" in claim or "probes" in claim for claim in short)
+    not_run = [claim for claim, (_, verdict) in v.shown.items() if verdict == "not run"]
+    assert len(not_run) == 4 and all("probes" in claim or "3e-2" in claim for claim in not_run)
 
-    # The main questions as they were registered, which the verdict page compares with its own answers.
+    # With stored statistics, as they were registered. The protocol reports these outcomes.
     yes, asked = "reproduced", v.questions
     assert [asked["gain"][0], asked["start"][2]] == [yes, "inconclusive"]
     assert [asked["mechanism"][0], asked["tiny_imagenet"][2], asked["mechanism"][4]] == [yes] * 3
     assert asked["lasting"] == ["inconclusive", "inconclusive", yes, "inconclusive"]
+    assert v.asked == [yes, "inconclusive", yes, yes, "inconclusive", "inconclusive", yes]
     assert asked["gain"][3] == "not reproduced"  # batch statistics give the smaller gain

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from bayesncl_book.studies.claims import NO_LOSS, Claim, by_batch, judge
+from bayesncl_book.studies.claims import NO_LOSS, Claim, by_batch
 from bayesncl_book.studies.grids import OPEN, PAIR, SKY_SHARES
 from bayesncl_lite.scoring.paired import Term, above
 from bayesncl_lite.scoring.table import SCORES
@@ -317,11 +317,6 @@ PAPER_CLAIMS |= {
     ]
     for group, study in (("long, end to end", "end_to_end"), ("ResNet-18", "resnet18"))
 }
-# The paper supports these with pictures. The gates chapter draws the same pictures for small models.
-NOT_TESTED = [
-    judge("Appendix J", "ImageNet-100: NCL's features of highest entropy show backgrounds", [], ""),
-    judge("Appendix K", "ImageNet-100: the features that the gate suppresses show nuisance patterns", [], ""),
-]
 OUR_QUESTIONS = {
     "meaning": [
         claim for d in ("cifar10", "cifar100") for claim in _gate_raises(MEANING, "main", d, NAMES[d])
@@ -368,10 +363,20 @@ OUR_QUESTIONS = {
 }
 
 
+def _reworded(claims: list[Claim], ending: str, wording: str) -> Claim:
+    """The one claim whose statement ends so, in other words."""
+    (claim,) = (claim for claim in claims if claim.statement.endswith(ending))
+    return dataclasses.replace(claim, statement=wording)
+
+
 def _on_resnet18(ending: str, wording: str) -> Claim:
-    """The claim about the paper's network whose statement ends so, in plainer words."""
-    (claim,) = (claim for claim in PAPER_CLAIMS["ResNet-18"] if claim.statement.endswith(ending))
-    return dataclasses.replace(claim, statement=wording, scale="paper-cifar")
+    return dataclasses.replace(_reworded(PAPER_CLAIMS["ResNet-18"], ending, wording), scale="paper-cifar")
+
+
+def _by_batch(group: str, ending: str, wording: str) -> Claim:
+    """One of our questions, asked of the scores as the authors take them."""
+    claim = _reworded(OUR_QUESTIONS[group], ending, wording)
+    return dataclasses.replace(claim, terms=by_batch(claim.terms))
 
 
 MAIN_CLAIMS = [
@@ -381,6 +386,22 @@ MAIN_CLAIMS = [
     _on_resnet18("AF-GV (GV over rows)", "The gate weakens that link."),
     _on_resnet18("pass it less often", "It blocks common features."),
     _on_resnet18("no probe accuracy", "It costs no linear-probe accuracy."),
+]
+
+
+# The letters are rows of the table in `argument.py`.
+MAIN_QUESTIONS = [
+    _by_batch("gain", "shuffled labels", "Row C: is over half of the gain there with shuffled labels?"),
+    _by_batch("start", "half of the gain in SC", "Row D: does starting open remove over half of it?"),
+    _by_batch("mechanism", "gain in SC (added later)", "Row E: the same question (added later)."),
+    _by_batch("tiny_imagenet", "half of the gain in SC", "Row F: the same question."),
+    _by_batch("mechanism", "raises SC on uncentred features", "Row H: does the gate raise SC?"),
+    _reworded(OUR_QUESTIONS["lasting"], "raises SC at the end of training", "Row I: the same question."),
+    _reworded(
+        OUR_QUESTIONS["pretrained"],
+        "raw features: the gate raises held-out SC",
+        "Row J: does it raise held-out SC?",
+    ),
 ]
 
 

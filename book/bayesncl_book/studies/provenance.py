@@ -5,7 +5,7 @@ import shlex
 from typing import NamedTuple
 
 from bayesncl_book.studies.claims import BY_BATCH, Verdict
-from bayesncl_book.studies.grids import STUDIES, TRIO, UNCENTRED, declared
+from bayesncl_book.studies.grids import STUDIES, declared
 from bayesncl_lite.config import BUILT_IN
 from bayesncl_lite.scoring.table import SCORES
 
@@ -77,25 +77,19 @@ class Drawn(NamedTuple):
     study: str
     preset: str
     columns: str  # a regular expression
-    datasets: tuple[str, ...] = ()  # none is all
-    arms: tuple[str, ...] = ()
 
 
 SC, HELD_OUT, RETRIEVAL = "consistency", "consistency_held_out", "retrieval_p5"
-_PAIR = "NCL", "BayesNCL"
-_GAIN = rf"batch_statistics\.{SC}(_shuffled)?"
 DRAWN = [
-    Drawn("gain.ipynb#The-gain-appears", "main", "heads", _GAIN),
-    Drawn("cause.ipynb#A-gate-that-starts-open", "start", "heads", _GAIN),
-    Drawn("cause.ipynb#A-gate-that-starts-open", "mechanism", "heads", _GAIN, arms=tuple(TRIO)),
-    Drawn("cause.ipynb#A-gate-that-starts-open", "tiny_imagenet", "heads", _GAIN),
-    Drawn("cause.ipynb#On-uncentred-features", "mechanism", "heads", _GAIN, arms=tuple(UNCENTRED)),
-    Drawn("remains.ipynb#Common-features", "main", "heads", "prevalence_pass", ("cifar100",)),
-    Drawn("remains.ipynb#Common-features", "causes", "heads", "prevalence_pass"),
-    Drawn("remains.ipynb#Retrieval", "main", "heads", BY_BATCH + RETRIEVAL, ("cifar100",), _PAIR),
-    Drawn("remains.ipynb#Retrieval", "retrieval", "heads", r"(matched\.)?retrieval_p5_d\d+"),
-    Drawn("remains.ipynb#Gradients", "dynamics", "heads", r"gv(_steps)?\.af_gv\.mean"),
-    Drawn("results.ipynb#Consistency", "main", "lite", f"{SC}|{HELD_OUT}|linear_top1"),
+    Drawn(
+        "verdicts.ipynb#Our-run-of-the-ResNet-18",
+        "resnet18",
+        "paper-cifar",
+        rf"{BY_BATCH}({SC}(_shuffled)?|{RETRIEVAL})|gv\.af_gv\.mean",
+    ),
+    Drawn("ablations.ipynb#Five-methods", "main", "lite", f"{SC}|{HELD_OUT}|linear_top1"),
+    Drawn("ablations.ipynb#On-the-frozen-network", "main", "heads", f"{BY_BATCH}{SC}(_shuffled)?"),
+    Drawn("ablations.ipynb#Gradient-variance", "dynamics", "heads", r"gv(_steps)?\.af_gv\.mean"),
     Drawn("ablations.ipynb#The-prior", "prior", "heads", SC),
     Drawn("ablations.ipynb#The-KL-weight", "kl_weight", "heads", SC),
     Drawn("ablations.ipynb#The-design-of-the-gate", "gate_design", "heads", SC),
@@ -115,14 +109,8 @@ _OWN_SECTIONS = {
 def figure_of(verdict: Verdict) -> str:
     """The address of the section that shows the verdict's numbers; empty if none does."""
     for each in DRAWN:
-        if (
-            (each.study, each.preset) == (verdict.study, verdict.preset)
-            and verdict.dataset in (each.datasets or [verdict.dataset])
-            and all(
-                re.fullmatch(each.columns, column) and arm in (each.arms or [arm])
-                for _, arm, column in verdict.terms
-            )
-        ):
+        same_runs = (each.study, each.preset) == (verdict.study, verdict.preset)
+        if same_runs and all(re.fullmatch(each.columns, column) for *_, column in verdict.terms):
             return each.link
     return _OWN_SECTIONS.get((verdict.study, verdict.dataset, verdict.source == "ours"), "")
 

@@ -8,6 +8,7 @@ import shlex
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import ROOT
 
@@ -19,7 +20,7 @@ from bayesncl_lite.cli import main
 
 BOOK = ROOT / "book"
 READ = functools.cache(records.read)
-MAIN = catalogue.MAIN_CLAIMS
+MAIN = [*catalogue.MAIN_CLAIMS, *catalogue.MAIN_QUESTIONS]
 
 
 @functools.cache
@@ -78,7 +79,7 @@ def test_a_linked_figure_draws_the_verdicts_numbers(chapter, monkeypatch):
             assert all(shown[:-1]) or shown[-1], (verdict.statement, arm, column)
 
 
-def test_each_subtraction_gives_its_effect():
+def test_each_formula_gives_its_effect():
     for verdict in verdicts():
         shown = provenance.formula_of(verdict).rpartition(": ")[2].replace("−", "-").replace("×", "*")
         for arm in sorted({arm for _, arm, _ in verdict.terms}, key=len, reverse=True):
@@ -86,15 +87,41 @@ def test_each_subtraction_gives_its_effect():
         assert eval(shown) == pytest.approx(verdict.ours, abs=0.02), verdict.statement
 
 
-def test_a_negative_effect_is_printed_with_the_minus_sign_of_its_subtraction():
+def test_a_negative_effect_is_printed_with_the_minus_sign_of_its_formula():
     shown = tables.verdicts(verdicts()).data["ours [95% interval]"]
     assert [cell.startswith("−") for cell in shown] == [round(v.ours, 2) < 0 for v in verdicts()]
 
 
-def test_every_main_verdict_with_runs_has_a_figure():
-    found = [verdict for claim in MAIN for verdict in assess(claim, READ)]
-    assert len(found) == len(MAIN) <= 15
-    assert [v.statement for v in found if v.seeds and not provenance.figure_of(v)] == []
+def test_the_main_verdicts_are_on_the_papers_network_and_link_to_its_figure():
+    found = [verdict for claim in catalogue.MAIN_CLAIMS for verdict in assess(claim, READ)]
+    assert len(found) == len(catalogue.MAIN_CLAIMS) and {v.study for v in found} == {"resnet18"}
+    assert {provenance.figure_of(v) for v in found[:4]} == {"verdicts.ipynb#Our-run-of-the-ResNet-18"}
+
+
+def with_seeds(count):
+    """The paper's network with its first seed repeated, and with NCL probed in the repeats."""
+    first = READ("resnet18").query("seed == 0")
+    return pd.concat([first, *(first.assign(seed=seed, linear_top1=50.0) for seed in range(1, count))])
+
+
+def test_a_direction_becomes_a_verdict_at_three_seeds():
+    def cells(count):
+        rows = with_seeds(count)
+        return [tables.verdict_text(assess(claim, lambda _: rows)[0]) for claim in catalogue.MAIN_CLAIMS]
+
+    same, opposite = "same direction\n(inconclusive)", "opposite direction\n(inconclusive)"
+    assert cells(1)[:4] == cells(2)[:4] == [same, same, same, opposite]
+    assert cells(3)[:4] == ["reproduced"] * 3 + ["not reproduced"]
+    assert [cells(count)[-1] for count in (1, 3, 4)] == ["not run", same, "reproduced"]  # the probe
+
+
+def test_a_command_has_its_runs_duration_and_never_breaks_inside_a_flag():
+    rows = with_seeds(2).assign(train_seconds=600, hardware="a GPU")
+    (verdict,) = assess(catalogue.MAIN_CLAIMS[0], lambda _: rows)
+    cell = tables.verdicts([verdict]).data.claim[0]
+    assert "Training took 40 minutes on a GPU" in cell
+    unbroken = re.findall(r'nowrap">(.+?)<', cell)
+    assert " ".join(unbroken) == "bayesncl study resnet18 --arms BayesNCL NCL --seeds 0 1 --fresh"
 
 
 def test_the_verdicts_on_matching_and_prediction_lead_to_sections():
@@ -111,6 +138,7 @@ def test_a_main_verdicts_command_trains_its_arms_on_its_data_alone(monkeypatch, 
         main([*shlex.split(provenance.command_of(verdict))[1:], "--dry-run", "--results", str(tmp_path)])
         jobs = planned.pop()
         assert {(job.scale, job.dataset) for job in jobs} == {(verdict.preset, verdict.dataset)}
+        assert {job.config.seed for job in jobs} == set(verdict.seed_list)
         assert {job.arm for job in jobs} == {arm for _, arm, _ in verdict.terms}
 
 
