@@ -2,7 +2,7 @@
 
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,16 +12,25 @@ import torch
 from torch import Tensor
 
 from ..metrics import check_table
-from ..readers import arrays
-from ..readers.feature_table import read_features
-from ..readers.joining import Names, Rows, paired, real_names
+from ..readers import archives, arrays
+from ..readers.feature_table import features_of_frame, read_features, vector_columns
+from ..readers.joining import Names, Rows, identifying, paired
 from ..readers.label_table import read_labels
-from ..readers.labels import as_array, class_names, class_numbers, classes_among, warn_of_unlabelled
-from ..readers.tables import FRAME_SUFFIXES, INDEX_NAME, counts_up, file_and_key, is_label_name
+from ..readers.labels import (
+    as_array,
+    check_labels_repeat,
+    class_names,
+    class_numbers,
+    classes_among,
+    unescape_formula,
+    warn_of_unlabelled,
+)
+from ..readers.objects import is_table_of_vectors
+from ..readers.tables import INDEX_NAME, counts_up, file_and_key, is_label_name
 from ..system import UserError
 from ..system.formats import check_file
 
-SUFFIXES = (*arrays.SUFFIXES, *FRAME_SUFFIXES, ".csv", ".tsv", ".txt")
+SUFFIXES = (*archives.SUFFIXES, ".csv", ".tsv", ".txt")
 
 
 class Inputs(NamedTuple):
@@ -32,30 +41,32 @@ class Inputs(NamedTuple):
     columns: Sequence[str]  # the features' headings, if they have any
     names: Names
     account: str
-    by_name: bool  # all else was joined to the features by name, so their order plays no part
+    by_name: bool  # the labels and embeddings were joined by name, so the order of the rows does not matter
 
 
 def gather(features: Any, labels: Any, embeddings: Any) -> Inputs:
     if labels is None and embeddings is None:
         raise UserError("an audit needs labels, embeddings or both")
-    if isinstance(features, pd.DataFrame):
+    if isinstance(features, pd.DataFrame) and not vector_columns(features):
         _check_frame(features, labels)
     table, partners, joins = _read(features, "features"), {}, {}
     for role, given in {"labels": labels, "embeddings": embeddings}.items():
         if given is not None:
             partners[role], joins[role] = paired(table, _read(given, role, table), role)
-            both = {**real_names(partners[role].names), **real_names(table.names)}
+            both = {**identifying(partners[role].names), **identifying(table.names)}
             table = table._replace(names=both or table.names)
     classes: tuple[str, ...] = ()
     if labels is not None:
         table = _without_labels(table, partners["labels"], features, labels)
+        is_escaped = isinstance(labels, str | Path) and file_and_key(labels)[0].suffix.lower() == ".csv"
         labels, classes = _class_numbers(partners["labels"].values.tolist())
+        classes = tuple(map(unescape_formula, classes)) if is_escaped else classes
     if embeddings is not None:
         embeddings = partners["embeddings"].values
         if len(embeddings) < 2:
             raise UserError("monosemanticity needs two rows or more")
         check_table(embeddings.shape[1], table.values.shape[1], "columns of embeddings")
-    # Every data frame has an index, and one that only counts leaves a report's images to their position.
+    # A data frame's default index names nothing, so a report then pairs its images by position.
     names = {title: cells for title, cells in table.names.items() if title != "index" or not counts_up(cells)}
     account, by_name = _account(table, partners, joins), all(joins.values())
     return Inputs(table.values, labels, classes, embeddings, table.headings, names, account, by_name)
@@ -63,7 +74,10 @@ def gather(features: Any, labels: Any, embeddings: Any) -> Inputs:
 
 def _read(given: Any, role: str, features: Rows | None = None) -> Rows:
     """Labels as text [N], or else numbers [N, K], from FILE, FILE:NAME or an object."""
-    if isinstance(given, pd.DataFrame | pd.Series):
+    given = given.to_pandas() if is_table_of_vectors(given) else given
+    if role != "labels" and isinstance(given, pd.DataFrame) and vector_columns(given):
+        rows = features_of_frame(given, "the data frame")
+    elif isinstance(given, pd.DataFrame | pd.Series):
         index = {f"index {given.index.name or ''}".strip(): list(map(str, given.index))}
         rows = Rows(given, index, headings=list(map(str, getattr(given, "columns", ()))))
     elif isinstance(given, str | Path):
@@ -72,7 +86,7 @@ def _read(given: Any, role: str, features: Rows | None = None) -> Rows:
         if path.suffix.lower() not in SUFFIXES:
             raise UserError(f"{path} must be {', '.join(SUFFIXES)}; pickles are never read")
         if path.suffix.lower() in arrays.SUFFIXES:
-            rows = arrays.read(path, key, role)
+            rows = archives.read_rows(path, key, role)
         elif features and role == "labels":
             rows = read_labels(path, key, len(features.values), features.numbered_header)
         else:
@@ -92,7 +106,7 @@ def _check_frame(features: pd.DataFrame, labels: Any) -> None:
 
 
 def _without_labels(table: Rows, labels: Rows, *files: Any) -> Rows:
-    """The column of labels is no feature, and nor is a copy of it under the same heading."""
+    """The features without the column of labels, or a copy of it under the same heading."""
     shared = [c for c, name in enumerate(table.titles) if name in labels.titles and name.startswith("column")]
     if not shared:
         return table
@@ -119,26 +133,25 @@ def _account(table: Rows, partners: dict[str, Rows], joins: dict[str, str]) -> s
 
 
 def feature_tensor(features: Any, what: str = "features") -> Tensor:
-    features = arrays.dense(features) if hasattr(features, "toarray") else features
+    """[N, K] of a matrix, a sparse matrix, or a list or column of vectors."""
+    if hasattr(features, "toarray"):
+        features = arrays.dense(features)
+    elif isinstance(features, Iterable) and getattr(features, "ndim", 1) == 1:
+        features = arrays.stacked(features, f"the {what}")
     try:
         array = as_array(features)
-        if array.dtype.kind not in "buifO" or array.ndim != 2 or not array.size:
+        if array.dtype.kind not in "buifO" or not arrays.is_matrix(array.shape) or not array.size:
             raise ValueError(f"got {array.dtype} {list(array.shape)}")
         if array.dtype not in (np.float16, np.float32, np.float64) or min(array.strides) < 0:
             array = array.astype(np.float32, order="C")
     except (ValueError, TypeError) as error:
         raise UserError(f"the {what} must be real numbers shaped [N, K]; {error}") from None
-    with warnings.catch_warnings(action="ignore"):  # a read-only array is only read
-        tensor = torch.from_numpy(array)
-    low, high = tensor.amin(dim=1), tensor.amax(dim=1)  # [N] each; NaN survives both
-    finite = low.isfinite() & high.isfinite()
-    if not finite.all():
-        row = int((~finite).nonzero()[0])
-        column = int((~tensor[row].isfinite()).nonzero()[0])
-        raise UserError(f"the {what} contain NaN or infinity, first at row {row}, column {column} (from 0)")
-    if not (low.any() or high.any()):
-        raise UserError(f"the {what} are all zero, so no dimension is ever active")
-    return tensor
+    array = array.reshape(len(array), -1)
+    arrays.check_finite(array, f"the {what}")
+    if not array.any():
+        raise UserError(f"the {what} are all zero, so none is ever active")
+    with warnings.catch_warnings(action="ignore"):  # torch warns of a read-only array, which is only read
+        return torch.from_numpy(array)
 
 
 def _class_numbers(names: list[str]) -> tuple[Tensor, tuple[str, ...]]:
@@ -146,8 +159,7 @@ def _class_numbers(names: list[str]) -> tuple[Tensor, tuple[str, ...]]:
     classes = classes_among(names)
     if len(classes) < 2:
         raise UserError(f"there is only one class, {(classes or names)[0]!r}, so all would score 100%")
-    if len(classes) == len(names) > 10:
-        raise UserError(f"all {len(names)} labels differ, so they name rows and not classes")
+    check_labels_repeat(names, "cannot audit")
     spellings: dict[str, str] = {}
     for name in classes:
         first = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)

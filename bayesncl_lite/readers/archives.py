@@ -1,86 +1,157 @@
-"""Named arrays, from a NumPy file or from Python: a user's images, or stored views of them."""
+"""A user's images or embeddings in an archive: named arrays, from a file or from Python."""
 
 import dataclasses
 import math
+import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from ..data.dataset import Dataset, ReadingRules, Split
 from ..system import UserError, hashing
-from ..system.formats import NUMPY_SUFFIXES, read_arrays
-from . import pictures
-from .labels import SeveralLabels, class_name, class_names, class_numbers, classes_among
+from ..system.formats import check_file
+from . import arrays as array_files
+from . import keys, pictures, tables
+from .arrays import Arrays, check_finite, is_matrix
+from .feature_table import features_of_frame
+from .joining import Rows, are_file_names, identifying
+from .labels import SeveralLabels, check_labels_repeat, class_names, class_numbers, classes_among
 from .splitting import Divider, Entry, Source, seeded_sides
 
-Arrays = Mapping[str, Any]  # each an array, or a `LazyArray`
+SUFFIXES = (*array_files.SUFFIXES, *tables.FRAME_SUFFIXES)
 MAX_ASPECT = 8
-# The names under which rows may be stored, in order of preference, each with the name of its labels.
-_TRAIN = {"train_images": "train_labels", "x_train": "y_train", "X_train": "y_train"}
-_TRAIN |= dict.fromkeys(("train_views", "train_embeddings", "train_features"), "train_labels")
-_WHOLE = {"images": "labels", "x": "y", "X": "y", "arr_0": "arr_1"}
-_WHOLE |= dict.fromkeys(("views", "embeddings", "features"), "labels")
-_HELD_OUT = {
-    rows.replace("train", split): labels.replace("train", split)
-    for split in ("test", "val")
-    for rows, labels in _TRAIN.items()
-}
-_LABELS_OF = _WHOLE | _TRAIN | _HELD_OUT
-
-
-def read(path: Path, reading: ReadingRules) -> Source:
-    return source_of(read_arrays(path), path, reading, hashing.digest(hashing.stamp(path)))
 
 
 def is_archive(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in NUMPY_SUFFIXES
+    return path.is_file() and path.suffix.lower() in SUFFIXES
+
+
+def load(path: Path) -> Arrays:
+    check_file(path)
+    if path.suffix.lower() in tables.FRAME_SUFFIXES:
+        return arrays_of_frame(tables.read_frame(path), path)
+    return array_files.load(path)
+
+
+def arrays_of_frame(frame: pd.DataFrame, where: object) -> Arrays:
+    """The embeddings in a data frame, and its other columns under their headings."""
+    frame = tables.with_index_column(frame)
+    y_is_label = "y" in frame and "x" not in frame and pd.api.types.is_integer_dtype(frame["y"])
+    matrix = features_of_frame(frame.drop(columns=["y"] * y_is_label), where)
+    arrays = {}
+    for name, column in frame.drop(columns=list(matrix.headings)).items():
+        if all(map(np.isscalar, column)) and not column.hasnans:
+            arrays[name] = np.array(column.tolist())
+        elif tables.LABEL_NAME.fullmatch(name):  # a missing label is refused, and lists of them are not used
+            try:
+                arrays[name] = np.array(class_names(column, f"column {name} of {where}"))
+            except SeveralLabels:
+                _warn_of_several(name, where)
+    return arrays | {"embeddings": matrix.values}
+
+
+def _warn_of_several(key: str, where: object) -> None:
+    warnings.warn(f"{key} in {where} has several labels for a row, so none is used", stacklevel=3)
+
+
+def read(path: Path, reading: ReadingRules) -> Source:
+    """The rows of a file, to train or to evaluate on."""
+    return _for_training(load(path), path, reading)
+
+
+def _for_training(arrays: Arrays, path: Path, reading: ReadingRules) -> Source:
+    source = source_of(arrays, path, reading, hashing.digest(hashing.stamp(path)))
+    if not source.divided:
+        check_labels_repeat([entry.label for entry in source.entries], path)
+    return source
 
 
 def views_width(path: Path) -> int | None:
-    """D, if `path` is a file of stored views: any encoder's features, [N, V, D] or for one view [N, D]."""
-    return _width(_parts(read_arrays(path), path), path) if is_archive(path) else None
+    """D, if `path` holds embeddings [N, D], or several views of each image [N, V, D]."""
+    if not is_archive(path):
+        return None
+    key, rows = next(iter(keys.rows_of(load(path), "data", path).items()))
+    return _views_shape(key, rows, path)[-1] if _holds_embeddings(key, rows) else None
 
 
-def read_views(path: Path, reading: ReadingRules) -> Dataset:
-    arrays, splits = read_arrays(path), []
-    arrays |= {key: np.asarray(part) for key, part in _parts(arrays, path).items()}  # read them once
-    source = source_of(arrays, path, reading)
-    for key, part in _parts(arrays, path).items():
-        views = torch.from_numpy(np.ascontiguousarray(part, np.float32)).view(len(part), -1, part.shape[-1])
-        names, labels, _ = zip(*(x for x in source.entries if x.name.startswith(f"{key}[")), strict=True)
-        numbers = class_numbers(labels, source.classes) if source.classes else None
-        no_pixels = torch.empty(len(part), 0, 0, 3, dtype=torch.uint8)
-        hashes = tuple(map(hashing.hash_of, views[:, 0].numpy()))
-        split = Split(no_pixels, numbers, names=names, hashes=hashes, views=views)
-        splits.append(dataclasses.replace(split, content=split.digest()))
-    if not source.divided:
-        sides = list(map(Divider(source.classes, reading.first_rules).side, source.entries, hashes))
-        splits = [splits[0].where([side == wanted for side in sides]) for wanted in ("train", "test")]
-    return Dataset(path.stem, splits[0], splits[1], source.classes, (), reading)
+def read_rows(path: Path, key: str, role: str) -> Rows:
+    """For `audit`: the array `key`, or else the file's features, embeddings or labels, with their names."""
+    arrays = array_files.load(path)
+    if key and key not in arrays:
+        raise UserError(f"{path} has no array named {key}, only {list(arrays)}; choose one as {path}:NAME")
+    if role == "labels":
+        chosen = [key] if key else _labels_keys(arrays, path)
+        parts = {each: np.array(keys.labels_of(arrays, each, path)) for each in chosen}
+    else:
+        pair = keys.top_k_keys(arrays)
+        chosen = pair if key in pair else [key] if key else list(arrays)
+        parts = keys.rows_of({each: arrays[each] for each in chosen}, role, path)
+        parts = {each: _first_view(each, np.asarray(rows)) for each, rows in parts.items()}
+    if len({part.shape[1:] for part in parts.values()}) > 1:
+        raise UserError(f"{' and '.join(parts)} in {path} differ in width; choose one as {path}:NAME")
+    first, *held_out = parts.values()
+    title = f"array {' and '.join(parts)}" if len(arrays) > 1 else "the file's array"
+    return Rows(np.concatenate([first, *held_out]) if held_out else first, _names(arrays, parts), [title])
+
+
+def _labels_keys(arrays: Arrays, path: Path) -> list[str]:
+    """Of an archive that holds rows too, or labels alone."""
+    if len(arrays) == 1:
+        return list(arrays)
+    try:
+        parts = list(keys.rows_of(arrays, "features", path))
+    except UserError:
+        parts = [""]
+    found = [keys.labels_key(arrays, part, path) for part in parts]
+    if not all(found):
+        raise UserError(f"{path} has no array named labels, only {list(arrays)}; choose one as {path}:NAME")
+    return found
+
+
+def _first_view(key: str, rows: np.ndarray) -> np.ndarray:
+    return rows[:, 0] if keys.stem_of(key) == "views" and rows.ndim == 3 else rows
+
+
+def _names(arrays: Arrays, parts: Arrays) -> dict[str, list[str]]:
+    """The columns of names that every part has, one part after the other."""
+    each = [keys.names_of(arrays, key, part.shape[0]) for key, part in parts.items() if part.shape]
+    shared = [title for names in each[:1] for title in names if all(title in other for other in each)]
+    return {title: [cell for names in each for cell in names[title]] for title in shared}
 
 
 def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: str = "") -> Source:
-    """The rows under the known keys. Without a held-out array, a seeded fifth of each class is held out."""
-    parts = _parts(arrays, where)
-    width, counts = _width(parts, where), {key: part.shape[0] for key, part in parts.items() if part.shape}
-    for key, part in parts.items():
-        if not width:
-            _check_images(part, f"{key} in {where}")
-        elif not np.isfinite(part).all():
-            raise UserError(f"{key} in {where} holds NaN or infinity")
-    classes = list(map(class_name, np.asarray(arrays.get("classes", ())).flat))
-    labels = _labels(arrays, counts, classes, where) or [None] * sum(counts.values())
-    names = [f"{key}[{row}]" for key, count in counts.items() for row in range(count)]
+    """The rows with their labels and names. Without a held-out array, a fifth of each class is held out."""
+    arrays = _paired_keys_only(arrays) if reading.first_names else arrays
+    parts = keys.rows_of(arrays, "data", where)
+    first_key, first = next(iter(parts.items()))
+    width, files = None, []
+    if _holds_embeddings(first_key, first):
+        parts = {key: _views(key, part, where) for key, part in parts.items()}
+        width, *others = (part.shape[-1] for part in parts.values())
+        if others and others[0] != width:
+            raise UserError(f"{' and '.join(parts)} in {where} have the widths {width} and {others[0]}")
+    elif all(part.dtype.kind == "U" and len(part.shape) == 1 for part in parts.values()):
+        files = [Path(name) for part in parts.values() for name in np.asarray(part).tolist()]
+        signature = hashing.digest(signature, list(map(hashing.stamp, files)))
+    else:
+        for key, part in parts.items():
+            _check_images(key, part, where, reading)
+    counts = [part.shape[0] for part in parts.values()]
+    labels = _labels(arrays, parts, where) or [None] * sum(counts)
     divided = len(parts) == 2
-    sides = np.repeat(["train", "test"], list(counts.values())).tolist() if divided else seeded_sides(labels)
+    sides = np.repeat(["train", "test"], counts).tolist() if divided else seeded_sides(labels)
+    entries = list(map(Entry, _row_names(arrays, parts), labels, sides))
+    listed = keys.classes_of(arrays)
+    classes = tuple(dict.fromkeys(listed)) if listed and any(labels) else classes_among(labels)
     least = -math.inf if reading.levels and reading.levels[0] < 0 else 0
 
-    def deep(keys: Iterable[str] = parts) -> Iterator[np.ndarray]:
-        for key in (key for key in keys if not width and parts[key].dtype != np.uint8):
+    def deep(chosen: Iterable[str] = parts) -> Iterator[np.ndarray]:
+        for key in (key for key in chosen if not width and parts[key].dtype != np.uint8):
             for image in parts[key]:
                 if image.dtype.kind == "f" and not least <= image.min() <= image.max() < math.inf:
                     raise UserError(
@@ -95,73 +166,119 @@ def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: s
             levels = pictures.levels_for(own_white or None, ReadingRules())
             yield from (pictures.to_bytes(row, levels) if levels else row for row in part)
 
-    in_order = tuple(dict.fromkeys(classes)) if classes and any(labels) else classes_among(labels)
-    return Source(list(map(Entry, names, labels, sides)), rows, deep, in_order, divided, signature, width)
+    if files:
+        return Source(
+            entries, lambda: files, lambda: pictures.deep_images(files), classes, divided, signature
+        )
+    return Source(entries, rows, deep, classes, divided, signature, width)
 
 
-def _width(parts: Arrays, where: object) -> int | None:
-    key, first = next(iter(parts.items()))
-    if not (key.endswith("views") or (len(first.shape) == 2 and first.dtype.kind == "f")):
-        return None
-    for key, part in parts.items():
-        shaped = len(part.shape) in (2, 3) and part.shape[-1] == first.shape[-1] and 0 not in part.shape
-        if not shaped or part.dtype.kind != "f":
-            found = f"{part.dtype} {list(part.shape)}"
-            raise UserError(f"{key} in {where} must be floats [N, V, D] or [N, D], with one D; got {found}")
-    return first.shape[-1]
+def read_matrices(path: Path, reading: ReadingRules) -> tuple[Source, list[np.ndarray]]:
+    """A file of embeddings: its rows, and float32 [N, V, D] for each of its one or two arrays."""
+    arrays = _paired_keys_only(load(path)) if reading.first_names else load(path)
+    parts = {key: _views(key, part, path) for key, part in keys.rows_of(arrays, "data", path).items()}
+    others = {key: array for key, array in arrays.items() if key not in keys.top_k_keys(arrays)}
+    return _for_training(others | parts, path, reading), list(parts.values())
 
 
-def _parts(arrays: Arrays, where: object) -> Arrays:
-    """The array to train on, and the held-out one if there is any."""
-    views = "views" in arrays or "train_views" in arrays
-    first, held_out = (
-        [key for key in known if key in arrays and key.endswith("views") == views]
-        for known in (_TRAIN | _WHOLE, _HELD_OUT)
-    )
-    if first[:1] == ["train_views"] and not held_out:
-        raise UserError(f"{where} has train_views but no test_views; to have it split, name it views")
-    if not first and len(arrays) != 1:
-        raise UserError(f"{where} needs an array named images, embeddings or views; it has {list(arrays)}")
-    return {key: arrays[key] for key in first[:1] + held_out[:1]} if first else arrays
+def read_views(path: Path, reading: ReadingRules) -> Dataset:
+    (source, matrices), splits, start = read_matrices(path, reading), [], 0
+    for views in map(torch.from_numpy, matrices):
+        names, labels, _ = zip(*source.entries[start : start + len(views)], strict=True)
+        start += len(views)
+        numbers = class_numbers(labels, source.classes) if source.classes else None
+        no_pixels = torch.empty(len(views), 0, 0, 3, dtype=torch.uint8)
+        hashes = tuple(map(hashing.hash_of, views[:, 0].numpy()))
+        split = Split(no_pixels, numbers, names=names, hashes=hashes, views=views)
+        splits.append(dataclasses.replace(split, content=split.digest()))
+    if not source.divided:
+        sides = list(map(Divider(source.classes, reading.first_rules).side, source.entries, hashes))
+        splits = [splits[0].where([side == wanted for side in sides]) for wanted in ("train", "test")]
+    return Dataset(path.stem, splits[0], splits[1], source.classes, (), reading)
 
 
-def _labels(arrays: Arrays, counts: dict[str, int], classes: list[str], where: object) -> list[str | None]:
-    found: list[str | None] = []
-    keys = {_LABELS_OF[key]: count for key, count in counts.items() if _LABELS_OF.get(key, "") in arrays}
-    if 0 < len(keys) < len(counts):
-        raise UserError(f"{where} has labels for only one of {' and '.join(counts)}")
-    for key, count in keys.items():
-        array = np.asarray(arrays[key])
-        if array.shape[:1] != (count,):
-            rows = "rows of views" if min(counts).endswith("views") else "images"
-            raise UserError(f"{where} has {count} {rows} but {key} is shaped {list(array.shape)}")
+def _paired_keys_only(arrays: Arrays) -> Arrays:
+    """What `ReadingRules.first_names` sees: rows under fixed keys, each with one key for its labels."""
+    pattern = r"((train|test|val)_)?(images|views|embeddings|features)|[xX](_(train|test|val))?|arr_0"
+    rows = [key for key in arrays if re.fullmatch(pattern, key)]
+    labels = [re.sub("images|views|embeddings|features", "labels", key) for key in rows]
+    labels = [re.sub("^[xX]", "y", key).replace("arr_0", "arr_1") for key in labels]
+    return {key: arrays[key] for key in (*rows, *labels, "classes") if key in arrays} or arrays
+
+
+def _holds_embeddings(key: str, rows: Any) -> bool:
+    """Rows of uint8 under the key images are flattened pictures, which are refused."""
+    if rows.dtype.kind not in "buif" or (keys.stem_of(key) == "images" and rows.dtype == np.uint8):
+        return False
+    return keys.stem_of(key) == "views" or len(rows.shape) == 1 or is_matrix(rows.shape)
+
+
+def _views_shape(key: str, rows: Any, where: object) -> tuple[int, int, int]:
+    """N, V and D. A single vector [D] is one row."""
+    shape = rows.shape if len(rows.shape) != 1 else (1, *rows.shape)
+    if is_matrix(shape) and not (keys.stem_of(key) == "views" and len(shape) == 3):
+        shape = shape[0], 1, math.prod(shape[1:])
+    if len(shape) != 3 or 0 in shape:
+        raise UserError(f"{key} in {where} must be embeddings [N, D] or [N, V, D]; got {list(rows.shape)}")
+    return shape
+
+
+def _views(key: str, rows: Any, where: object) -> np.ndarray:
+    """float32 [N, V, D]."""
+    if rows.dtype.kind not in "buif":
+        raise UserError(f"{key} in {where} must be numbers; got {rows.dtype}")
+    views = np.asarray(rows).reshape(_views_shape(key, rows, where))
+    check_finite(views, f"the embeddings in {where}" if key == "images" else f"the rows of {key} in {where}")
+    return np.ascontiguousarray(views, np.float32)
+
+
+def _labels(arrays: Arrays, parts: Arrays, where: object) -> list[str | None]:
+    found = {key: keys.labels_key(arrays, key, where) for key in parts}
+    if not any(found.values()):
+        return []
+    if not all(found.values()):
+        raise UserError(f"{where} has labels for only one of {' and '.join(parts)}")
+    labels: list[str | None] = []
+    for key, labels_key in found.items():
+        count, shape = parts[key].shape[0], list(arrays[labels_key].shape)
+        if shape[:1] != [count]:
+            noun = "views" if keys.stem_of(key) == "views" else "embeddings"
+            rows = f"rows of {noun}" if _holds_embeddings(key, parts[key]) else "images"
+            raise UserError(f"{where} has {count} {rows} but {labels_key} is shaped {shape}")
         try:
-            names = class_names(array, f"{key} in {where}")
+            labels += keys.labels_of(arrays, labels_key, where)
         except SeveralLabels:
-            warnings.warn(f"{key} in {where} has several labels for an image, so none is used", stacklevel=2)
+            _warn_of_several(labels_key, where)
             return []
-        known = {name if array.dtype.kind in "US" else str(n): name for n, name in enumerate(classes)}
-        if classes and (unknown := set(names) - {*known, "-1"}):
-            raise UserError(f"{key} in {where} has {min(unknown)!r}, not among its {len(classes)} classes")
-        found += [known.get(name, name) for name in names]
-    return found
+    return labels
 
 
-def _check_images(array: Any, what: str) -> None:
-    shape = list(array.shape)
+def _row_names(arrays: Arrays, parts: Arrays) -> list[str]:
+    """The archive's own names, file names before other text and ids. Without any, the rows' positions."""
+    unique = [cells for cells in identifying(_names(arrays, parts)).values() if len(set(cells)) == len(cells)]
+    if unique:
+        return list(max(unique, key=lambda cells: (are_file_names(cells), not cells[0].isdecimal())))
+    return [f"{key}[{row}]" for key, part in parts.items() for row in range(part.shape[0])]
+
+
+def _check_images(key: str, array: Any, where: object, reading: ReadingRules) -> None:
+    what, shape = f"{key} in {where}", list(array.shape)
     if array.dtype.hasobject:
         raise UserError(f"{what} holds Python objects, which are never unpickled; save a plain array")
+    as_embeddings = "Embeddings are numbers [N, D]: pool them over tokens, or name an array [N, V, D] views"
+    named = keys.stem_of(key) in ("embeddings", "features", "activations")
+    if named and array.dtype != np.uint8 and not reading.first_names:
+        raise UserError(f"{what} is {array.dtype} {shape}. {as_embeddings}")
     coloured = len(shape) == 4 and (shape[3] in (1, 3, 4) or shape[1] in (1, 3, 4))
     if not (coloured or len(shape) == 3) or array.dtype.kind not in "buif" or 0 in shape:
         raise UserError(
-            f"{what} must be numbers shaped [N, H, W], [N, H, W, C] or [N, C, H, W] "
-            f"with 1, 3 or 4 channels; got {array.dtype} {shape}"
+            f"{what} must be numbers shaped [N, H, W], [N, H, W, C] or [N, C, H, W] with 1, 3 or 4 channels, "
+            f"or be named embeddings and shaped [N, D]; got {array.dtype} {shape}"
         )
     sides = shape[1:3] if len(shape) == 3 or shape[3] in (1, 3, 4) else shape[2:]
     if max(sides) > MAX_ASPECT * min(sides):
         raise UserError(
-            f"{what} is shaped {shape}: an image's long side may be {MAX_ASPECT} times its short one "
-            "at most, so these look like features; if they are, name the array views"
+            f"{what} is shaped {shape}, so its rows look like features, not images. {as_embeddings}"
         )
     if math.prod(sides) > pictures.MAX_PIXELS:
         raise UserError(f"{what} has images of more than {pictures.MAX_PIXELS:,} pixels, the limit")

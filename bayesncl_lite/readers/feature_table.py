@@ -11,15 +11,14 @@ import pandas as pd
 
 from ..system import UserError
 from . import tables
+from .arrays import stacked
 from .joining import Rows
-from .tables import INDEX_NAME, Table, column_name, counts_up, is_label_name
-
-MIN_ID_ROWS = 8  # fewer whole numbers may all differ by chance
+from .tables import INDEX_NAME, MIN_ID_ROWS, Table, column_name, counts_up, is_label_name
 
 
 def read_features(path: Path, key: str) -> Rows:
     if path.suffix.lower() in tables.FRAME_SUFFIXES:
-        return _from_frame(path, key)
+        return features_of_frame(tables.read_frame(path), path, key)
     table = Table(path, spaces=True)
     table.refuse_totals([*table.head[-2:-1], *collections.deque(table, 1)])
     filled = [c for c in range(table.width) if any(c < len(row) and row[c] for row in table.body)]
@@ -32,12 +31,7 @@ def read_features(path: Path, key: str) -> Rows:
     named = [c for c in filled if header and is_label_name(header[c])]
     index = [c for c in filled if c not in named and _names_rows(table, start, header, c, c in numeric)]
     columns = [c for c in range(numeric[0], table.width) if c not in index + named]
-    # One that is blank at the top of the file is a feature with missing values, if it has a heading.
-    columns = [c for c in columns if c in filled or (header and header[c])]
-    for c in [c for c in columns if c in filled and c not in numeric]:
-        if not any(_has_number(row.cells, c) for row in table.head[start:]):  # else a feature with bad cells
-            warnings.warn(f"{path}: column {c + 1} holds text, and is left out", stacklevel=2)
-            columns.remove(c)
+    columns = [c for c in columns if c in numeric or _is_feature(table, first_line, header, c)]
     if not columns:
         raise UserError(f"{path} has no column of features")
     _refuse_split_decimals(table, start, columns)
@@ -68,19 +62,33 @@ def _has_number(cells: list[str], column: int) -> bool:
     return column < len(cells) and tables.is_number(cells[column])
 
 
+def _is_feature(table: Table, first_line: int, header: list[str], column: int) -> bool:
+    """Whether a column with few numbers is a feature with faulty cells, and not notes or padding."""
+    rows = table if column >= table.usual_width else table.head
+    cells = set(filter(None, (table.padded(row)[column] for row in rows if row.line >= first_line)))
+    if any(tables.is_number(cell) and cell.lower() not in tables.MISSING for cell in cells):
+        return True
+    if cells:
+        warnings.warn(f"{table.path}: column {column + 1} holds text, and is left out", stacklevel=2)
+    elif header and header[column]:
+        raise UserError(f"{table.path}: {column_name(header, column)} has no values; fill it or remove it")
+    return False
+
+
 def _start(table: Table, numeric: list[int]) -> tuple[int, list[str], bool]:
-    """Where in the head the data starts, the header above it, and whether that header merely counts."""
+    """Where in the head the data starts, the header above it, and whether that header is 0, 1, 2, ..."""
     is_data = (2 * sum(_has_number(row.cells, c) for c in numeric) > len(numeric) for row in table.head)
     start = next((position for position, found in enumerate(is_data) if found), None)
     if start is None:
         raise UserError(f"{table.path} has no row of numbers")
     row = table.head[start]
-    counted = [cell for cell in row.cells if not (INDEX_NAME.fullmatch(cell) or is_label_name(cell))]
+    usual = row.cells[: table.usual_width]
+    counted = [cell for cell in usual if not (INDEX_NAME.fullmatch(cell) or is_label_name(cell))]
     below = [cell for cells in table.body[:20] for cell in cells[-len(counted) :]]
-    unlike_data = len(counted) > 2 or counted != row.cells or not any(map(str.isdigit, below))
+    unlike_data = len(counted) > 2 or counted != usual or not any(map(str.isdigit, below))
     if counts_up(counted) and unlike_data and start + 1 < len(table.head):
         return start + 1, table.header(row), True
-    above = [row for row in table.head[:start] if table.width <= len(row.cells) + 1 <= table.width + 2]
+    above = [row for row in table.head[:start] if table.fits(row, fewer=1, more=1)]
     names = [row for row in above if sum(map(bool, row.cells)) >= max(len(numeric) - 1, min(2, len(numeric)))]
     return start, table.header(names[-1]) if names else [], False
 
@@ -104,7 +112,7 @@ def _names_rows(table: Table, start: int, header: list[str], column: int, numeri
         raise table.error(
             table.head[start].line,
             f"{column_name(header, column)} holds distinct whole numbers, so it may be row numbers or a "
-            "feature; head it id if it is no feature, or else save the features as .npy",
+            "feature; give it the heading id, or else save the features as .npy",
         )
     return True
 
@@ -128,28 +136,51 @@ def _fault(cell: str, decimal: str) -> str:
     return "" if is_finite else f"{cell or 'no value'}; features cannot be NaN or infinite"
 
 
-def _from_frame(path: Path, key: str) -> Rows:
-    """The column `key`; else the one column of lists; else every column of numbers but names and labels."""
-    frame = tables.read_frame(path)
-    names = {f"column {c}": list(map(str, frame[c])) for c in frame if _is_index(frame[c])}
-    lists = [c for c in frame if any(isinstance(x, np.ndarray | list) for x in frame[c].dropna()[:1])]
-    if key not in lists if key else len(lists) > 1:
-        raise UserError(f"the columns of lists in {path} are {lists}; choose one as {path}:NAME")
-    if column := key or next(iter(lists), ""):
-        if (gaps := np.flatnonzero(frame[column].isna())).size:
-            raise UserError(f"column {column} of {path} has no list in row {gaps[0]} (counted from 0)")
-        if frame[column].map(len).nunique() > 1:
-            raise UserError(f"the lists in column {column} of {path} are not all of one length")
-        return Rows(frame[column].tolist(), names, [f"the lists in {column}"])
+def features_of_frame(frame: pd.DataFrame, where: object, key: str = "") -> Rows:
+    """The column `key`; else the one column of vectors; else every column of numbers but names and labels."""
+    frame = tables.with_index_column(frame)
+    vectors = vector_columns(frame)
+    all_whole = not vectors and frame.select_dtypes("floating").empty
+    names = {f"column {c}": list(map(str, frame[c])) for c in frame if _is_index(frame[c], all_whole)}
+    if key and key not in vectors:
+        raise UserError(f"{where} has no column of vectors named {key}; it has {vectors}")
+    if not key and len(vectors) > 1:
+        choice = f"choose one as {where}:NAME in audit, or " if isinstance(where, Path) else ""
+        raise UserError(f"{where} has several columns of vectors, {vectors}; {choice}keep only one")
+    if vectors:
+        column = key or vectors[0]
+        return Rows(stacked(frame[column], f"column {column} of {where}"), names, [f"the lists in {column}"])
     numbers = frame.select_dtypes(["number", "bool"])
     columns = [c for c in numbers if f"column {c}" not in names and not is_label_name(c)]
     if not columns:
-        raise UserError(f"{path} has no column of features")
-    values = numbers[columns].to_numpy(np.float32, na_value=np.nan)
-    return Rows(values, names, [f"column {c}" for c in columns], columns)
+        raise UserError(f"{where} has no column of numbers or of vectors")
+    return Rows(
+        numbers[columns].to_numpy(np.float32, na_value=np.nan),
+        names,
+        [f"column {c}" for c in columns],
+        columns,
+    )
 
 
-def _is_index(column: pd.Series) -> bool:
-    whole, text = pd.api.types.is_integer_dtype(column), isinstance(column.iloc[0], str)
-    distinct = (text or (whole and len(column) >= MIN_ID_ROWS)) and column.is_unique
-    return (whole or text) and (distinct or bool(INDEX_NAME.fullmatch(str(column.name))))
+def vector_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns whose cells are lists, arrays or tensors of numbers."""
+
+    def is_vector(cell: object) -> bool:
+        has_items = isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+        return has_items and not any(isinstance(item, str | dict) for item in cell[:1])  # type: ignore[index]
+
+    others = [
+        name for name in frame.select_dtypes(exclude=["number", "bool"]) if not is_label_name(str(name))
+    ]
+    return [name for name in others if any(map(is_vector, frame[name].dropna().iloc[:1]))]
+
+
+def _is_index(column: pd.Series, all_whole: bool) -> bool:
+    """Whether a column names the rows. Quantised features may never repeat by chance, but do not rise."""
+    is_text = isinstance(column.iloc[0], str)
+    if not (is_text or pd.api.types.is_integer_dtype(column)):
+        return False
+    if INDEX_NAME.fullmatch(str(column.name)):
+        return True
+    may_be_ids = len(column) >= MIN_ID_ROWS and (not all_whole or column.is_monotonic_increasing)
+    return column.is_unique and (is_text or may_be_ids)

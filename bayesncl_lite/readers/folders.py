@@ -5,38 +5,52 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..data.dataset import ReadingRules
 from ..system import UserError, and_more, hashing
 from ..system.formats import read_lines
 from . import pictures
-from .label_table import labels_of_images
-from .labels import classes_among
+from .image_labels import relabelled
+from .labels import classes_among, sorted_classes
 from .splitting import Entry, Source
 from .tables import file_and_key
 
 TRAIN = ("train", "training")
 HELD_OUT = ("test", "testing", "val", "valid", "validation")  # in order of preference
-# What may stand beside those words in any split's name, as in train_images and test1.
+# What else a split folder's name may hold, as in train_images and test1.
 FILLERS = re.compile(r"[\d\s_.-]|set|images?|imgs?|data|pictures|photos")
-LITTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "__pycache__", "lost+found"}
+SYSTEM_FOLDERS = {
+    "__macosx",
+    "@eadir",
+    "$recycle.bin",
+    "system volume information",
+    "__pycache__",
+    "lost+found",
+}
+RAW_SUFFIXES = {
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".gpr", ".iiq", ".kdc", ".mef", ".mos"),
+    *(".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
+}
 
 Found = list[tuple[Path, str | None]]  # files with their class names
 
 
-def for_training(folder: Path, classes_file: str = "", table: str = "", first_rules: bool = False) -> Source:
-    """The images to train and to evaluate on, shuffled. Under `first_rules` fewer layouts are known."""
-    layout = _Layout(_wanted_classes(Path(classes_file)) if classes_file else set(), bool(table), first_rules)
-    root = _unwrapped(folder, layout.wanted)
+def for_training(folder: Path, classes_file: str, table: str, reading: ReadingRules) -> Source:
+    """The images to train and to evaluate on, shuffled."""
+    wanted = _wanted_classes(Path(classes_file)) if classes_file else set()
+    layout = _Layout(wanted, bool(table), reading.first_rules)
+    _warn_of_raw_files(folder)
+    root = _unwrapped(folder, wanted)
     train, *held_out = layout.splits(root)
     parts = {train: layout.images(train)}
     if not parts[train]:
         raise _no_images(train)
     parts |= {other: layout.images(other, {label for _, label in parts[train]}) for other in held_out}
     if table:
-        parts = _with_table(parts, root, table, layout.wanted)
+        parts = _with_table(parts, root, table, wanted, reading)
     classes, test = {label for _, label in parts[train]}, []
     for other in held_out:
         if parts[other] and any(label for _, label in parts[other]) == any(classes):
@@ -49,22 +63,21 @@ def for_training(folder: Path, classes_file: str = "", table: str = "", first_ru
     files += [(path, label, "test") for path, label in test]
     # Sorting by a hash shuffles in the same way on every machine.
     files.sort(key=lambda file: hashlib.sha256(_name(file[0], root).encode()).digest())
-    return _source(root, files)
+    return _source(root, files, sorted_classes if table else classes_among)
 
 
-def _with_table(parts: dict[Path, Found], root: Path, table: str, wanted: set[str]) -> dict[Path, Found]:
-    """The table's labels. An image that it lacks keeps its folder's, unless it mostly contradicts those."""
+def _with_table(
+    parts: dict[Path, Found], root: Path, table: str, wanted: set[str], reading: ReadingRules
+) -> dict[Path, Found]:
+    """The same images with the labels of the table, or of a table in each split."""
     tables = {Path(table): [pair for found in parts.values() for pair in found]}
     if not file_and_key(table)[0].exists():  # each split may have its own
         own = {folder / Path(table).name: found for folder, found in parts.items()}
         tables = {path: found for path, found in own.items() if file_and_key(path)[0].exists()} or tables
-    labels = {_name(path, root): label for found in parts.values() for path, label in found}
-    given: dict[str, str | None] = {}
-    for path, found in tables.items():
-        given |= labels_of_images({_name(file, root): label for file, label in found}, path)
-    agreed = [given[name] == label for name, label in labels.items() if label and name in given]
-    labels = labels | given if 2 * sum(agreed) >= len(agreed) else given
-    parts = {split: [(path, labels.get(_name(path, root))) for path, _ in parts[split]] for split in parts}
+    in_folders = {_name(path, root): label for found in parts.values() for path, label in found}
+    names = {path: [_name(file, root) for file, _ in found] for path, found in tables.items()}
+    labels = relabelled(in_folders, names, reading)
+    parts = {split: [(path, labels[_name(path, root)]) for path, _ in parts[split]] for split in parts}
     return {split: [pair for pair in parts[split] if not wanted or pair[1] in wanted] for split in parts}
 
 
@@ -74,6 +87,7 @@ def for_embedding(path: Path) -> Source:
         raise UserError(f"{path} does not exist")
     if path.is_file():
         return _source(path.parent, [(path, None, None)])
+    _warn_of_raw_files(path)
     files = list(_walk(path))
     if not files:
         raise _no_images(path)
@@ -84,10 +98,12 @@ def for_embedding(path: Path) -> Source:
     return _source(path, [(file, labels[file] if complete else None, None) for file in files])
 
 
-def _source(root: Path, files: list[tuple[Path, str | None, str | None]]) -> Source:
+def _source(
+    root: Path, files: list[tuple[Path, str | None, str | None]], classes_of: Callable = classes_among
+) -> Source:
     entries = [Entry(_name(path, root), label, split) for path, label, split in files]
     paths = [path for path, _, _ in files]
-    classes, divided = classes_among(entry.label for entry in entries), any(entry.split for entry in entries)
+    classes, divided = classes_of(entry.label for entry in entries), any(entry.split for entry in entries)
     signature = hashing.digest(entries, list(map(hashing.stamp, paths)))
     return Source(entries, lambda: paths, lambda: pictures.deep_images(paths), classes, divided, signature)
 
@@ -105,34 +121,44 @@ def _no_images(folder: Path) -> UserError:
     return UserError(f"{folder} holds no images (JPEG, PNG, WebP, BMP, GIF, TIFF, PPM, JPEG 2000 or AVIF)")
 
 
-def _children(folder: Path) -> tuple[list[Path], list[Path]]:
+def _warn_of_raw_files(folder: Path) -> None:
+    """Pillow would read only a raw file's small preview, if anything."""
+    if raw := [_name(path, folder) for path in _walk(folder, RAW_SUFFIXES)]:
+        warnings.warn(
+            f"skipped {and_more(raw)} in {folder}: a camera's raw files are not read; export them as JPEG",
+            stacklevel=2,
+        )
+
+
+def _children(folder: Path, suffixes: Collection[str] = pictures.SUFFIXES) -> tuple[list[Path], list[Path]]:
     """The subfolders and the image files, without what is hidden or was left by an operating system."""
     folders, files = [], []
     with os.scandir(folder) as listing:
         for item in sorted(listing, key=lambda item: item.name):
-            if item.name.startswith(".") or item.name.lower() in LITTER:
+            if item.name.startswith(".") or item.name.lower() in SYSTEM_FOLDERS:
                 continue
             if item.is_dir():
                 folders.append(folder / item.name)
-            elif os.path.splitext(item.name)[1].lower() in pictures.SUFFIXES:
+            elif os.path.splitext(item.name)[1].lower() in suffixes:
                 files.append(folder / item.name)
     return folders, files
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path, suffixes: Collection[str] = pictures.SUFFIXES) -> Iterator[Path]:
     """Every image below `folder`. Links are followed, except those that lead back up."""
 
     def below(here: Path, above: frozenset[Path]) -> Iterator[Path]:
-        folders, files = _children(here)
+        folders, files = _children(here, suffixes)
         yield from files
         for child in folders:
             if (target := child.resolve()) not in above:
                 yield from below(child, above | {target})
 
-    return below(folder, frozenset({folder.resolve(), *folder.parent.resolve().joinpath("_").parents}))
+    parent = folder.parent.resolve()
+    return below(folder, frozenset({folder.resolve(), parent, *parent.parents}))
 
 
-def _occupied(folder: Path) -> tuple[list[Path], list[Path]]:
+def _children_with_images(folder: Path) -> tuple[list[Path], list[Path]]:
     """`_children`, without the subfolders that hold no image."""
     folders, files = _children(folder)
     here = folder.resolve()
@@ -142,7 +168,7 @@ def _occupied(folder: Path) -> tuple[list[Path], list[Path]]:
 
 def _unwrapped(folder: Path, classes: Collection[str | None]) -> Path:
     """Step into a folder's only subfolder, as unpacking an archive often leaves one."""
-    folders, files = _occupied(folder)
+    folders, files = _children_with_images(folder)
     if len(folders) == 1 and not files and _text(folders[0].name) not in classes:
         return _unwrapped(folders[0], classes)
     return folder
@@ -156,14 +182,14 @@ def _split_name(name: str) -> tuple[str, str]:
 
 
 class _Layout(NamedTuple):
-    """What the subfolders stand for."""
+    """Reads subfolders as splits and classes."""
 
     wanted: set[str]  # the classes to use, if not all
     has_table: bool = False
     first_rules: bool = False
 
     def splits(self, root: Path) -> list[Path]:
-        """The training folder, then the held-out ones. Without those, `train` is just a class of vehicle."""
+        """The training folder, then the held-out ones. Without those, a folder `train` is a class."""
         named = {
             child: (child.name.lower(), "") if self.first_rules else _split_name(child.name)
             for child in _children(root)[0]
@@ -176,15 +202,15 @@ class _Layout(NamedTuple):
             if len(held_out) > 1:
                 raise UserError(f"{root} has {held_out[0].name} and {held_out[1].name}, but no folder train")
             return [root]
-        folders, files = _occupied(root)
+        folders, files = _children_with_images(root)
         if others := [path for path in folders + files if path not in (train, *held_out)]:
             warnings.warn(f"{and_more(others)} is outside the split folders and is not used", stacklevel=2)
         return [train, *held_out]
 
     def images(self, split: Path, known: set[str | None] | None = None) -> Found:
-        """Those of one split. `known` holds the training split's classes, if this is another split."""
+        """The images of one split. `known` holds the training split's classes, if this is another split."""
         folder = split if self.first_rules else _unwrapped(split, known or self.wanted)
-        folders, loose = _occupied(folder)
+        folders, loose = _children_with_images(folder)
         picked = [child for child in folders if _text(child.name) in self.wanted]
         found: Found = [(path, _text(child.name)) for child in picked or folders for path in _walk(child)]
         if picked or (self.wanted and not self.has_table):

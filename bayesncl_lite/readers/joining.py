@@ -1,4 +1,4 @@
-"""The one rule by which rows find their partners: labels, embeddings and images are all joined here."""
+"""Join two sets of rows by their names. Labels, features, embeddings and images all use this one join."""
 
 import re
 import unicodedata
@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..system import UserError
+from .pictures import SUFFIXES
 from .tables import counts_up
 
 Names = Mapping[str, Sequence[str]]  # the columns that may name the rows, by their titles
-# A column of numbers with no heading, or with one of these, says where a row stood and not what it is.
-_PLACE = re.compile(r"((column|array|index) )?(\d+|#|no\.?|index|idx|row|unnamed: ?0)", re.I)
+# A column of numbers with no heading, or with one of these, holds positions and not ids.
+_POSITION = re.compile(r"((column|array|index) )?(\d+|#|no\.?|index|idx|row|unnamed: ?0)", re.I)
+_IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})($|[?#])", re.I)  # a URL may go on
 
 
 class Rows(NamedTuple):
@@ -31,16 +33,22 @@ class Join(NamedTuple):
     ours: str  # the titles of the two columns
     theirs: str
     rows: list[list[int]]  # for each of our names, their rows that have it
-    by_text: bool  # neither column holds mere numbers
-    found: int  # our names that have a partner
+    by_text: bool  # neither column holds only numbers
+    found: int  # how many of our names have a match
 
 
-def join(ours: Names, theirs: Rows, what: str) -> Join:
-    """Text outranks numbers. Two pairs of columns of one rank must lead to the same values."""
+def join(ours: Names, theirs: Rows, what: str, by_any_column: bool = False) -> Join:
+    """The pair of columns that matches best. Text outranks numbers, and pairs of one rank must agree.
+
+    Where both sides have file names, serial numbers are not considered, except with `by_any_column`.
+    """
+    sides = [identifying(names) or names for names in (ours, theirs.names)]
+    if not by_any_column and all(any(map(are_file_names, side.values())) for side in sides):
+        sides = [{title: cells for title, cells in side.items() if not _are_numbers(cells)} for side in sides]
     joins = []
-    for a, names in (real_names(ours) or ours).items():
-        for b, keys in (real_names(theirs.names) or theirs.names).items():
-            rows, by_text = _partners(names, keys), not (_are_numbers(names) or _are_numbers(keys))
+    for a, names in sides[0].items():
+        for b, keys in sides[1].items():
+            rows, by_text = matching_rows(names, keys), not (_are_numbers(names) or _are_numbers(keys))
             joins.append(Join(a, b, rows, by_text, sum(map(bool, rows))))
     if ours == theirs.names:  # as when one file holds both
         return joins[0]
@@ -57,11 +65,11 @@ def join(ours: Names, theirs: Rows, what: str) -> Join:
 
 
 def paired(features: Rows, theirs: Rows, what: str, may_join: bool = True) -> tuple[Rows, str]:
-    """`theirs` in the order of the features, and the columns that joined them; none, if position did."""
+    """`theirs` in the order of the features, and the columns that joined them (empty if by position)."""
     columns = ""
     if features.names and theirs.names:
         found = join(features.names, theirs, what)
-        named = bool(real_names(features.names) and real_names(theirs.names))
+        named = bool(identifying(features.names) and identifying(theirs.names))
         ours, keys = features.names[found.ours], theirs.names[found.theirs]
         order = _order(found, ours, keys, what, named and may_join)
         if order and named:
@@ -76,7 +84,7 @@ def paired(features: Rows, theirs: Rows, what: str, may_join: bool = True) -> tu
 
 
 def _order(found: Join, ours: Sequence[str], theirs: Sequence[str], what: str, may_join: bool) -> list[int]:
-    """Their row for each of ours. It is empty if the names say nothing, and leave it to position."""
+    """Their row for each of ours, or an empty list if the rows are to be paired by position."""
     misplaced = [row for row, each in enumerate(found.rows) if row not in each]
     if not misplaced and len(ours) == len(theirs):
         return list(range(len(ours)))
@@ -98,18 +106,23 @@ def _order(found: Join, ours: Sequence[str], theirs: Sequence[str], what: str, m
     )
 
 
-def real_names(names: Names) -> Names:
-    """The columns that say what a row is; failing those, places that do more than count."""
-    places = [title for title in names if _PLACE.fullmatch(title) and _are_numbers(names[title])]
-    kept = [title for title in names if title not in places] or [x for x in places if not counts_up(names[x])]
-    return {title: names[title] for title in kept}
+def identifying(names: Names) -> Names:
+    """The columns of names or ids. Without any, the columns of positions that are not simply 0, 1, 2, ..."""
+    positions = [title for title in names if _POSITION.fullmatch(title) and _are_numbers(names[title])]
+    ids = {title: cells for title, cells in names.items() if title not in positions}
+    return ids or {title: names[title] for title in positions if not counts_up(names[title])}
+
+
+def are_file_names(cells: Sequence[str]) -> bool:
+    """Whether most cells end as an image's file name does."""
+    return 2 * sum(bool(_IMAGE_SUFFIX.search(cell)) for cell in cells) > len(cells)
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:
     return all(map(str.isdecimal, cells))
 
 
-def _partners(names: Sequence[str], keys: Sequence[str]) -> list[list[int]]:
+def matching_rows(names: Sequence[str], keys: Sequence[str]) -> list[list[int]]:
     """For each name, the rows of `keys` that name the same thing. Either may leave out folders or suffix."""
     whole, by_tail = defaultdict(list), defaultdict(list)
     for row, key in enumerate(keys):
@@ -129,10 +142,15 @@ def _partners(names: Sequence[str], keys: Sequence[str]) -> list[list[int]]:
 
 
 def _forms(name: str) -> list[str]:
-    """With its suffix and without. A spreadsheet's guard against formulas is no part of it."""
-    name = unicodedata.normalize("NFC", name).replace("\\", "/").lstrip("'")
+    """The name with its suffix and without, less any apostrophe that escapes a formula."""
+    name = as_path(name).lstrip("'")
     return list(dict.fromkeys([name, re.sub(r"\.[A-Za-z]\w*$", "", name)]))
 
 
+def as_path(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/")
+
+
 def _tails(name: str) -> list[str]:
+    """a/b/c gives b/c and c."""
     return [name[place + 1 :] for place, letter in enumerate(name) if letter == "/"]

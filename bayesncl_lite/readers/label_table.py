@@ -1,96 +1,86 @@
 """A table of labels: find the column that holds them, and where they start."""
 
-import functools
+import csv
 import operator
 import re
 import warnings
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..system import UserError, and_more, messages
+from ..system import UserError
 from . import tables
-from .joining import Rows, join
+from .joining import Rows, are_file_names
 from .labels import class_name
 from .tables import INDEX_NAME, LABEL_NAME, Row, Table, column_name, is_number
 
+EXPORT_HEADER = '"file","label"'
 PREAMBLE_ROWS = 10
 NO_LABEL = re.compile(r"|nan|<na>|#n/a|#[a-z/0]+[!?]|err:\d+", re.I)  # blank, or a spreadsheet's error
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 BIT = re.compile(r"[01]([.,]0+)?(e\+00)?|true|false", re.I)
-ONE = re.compile("1|true", re.I)  # how such a bit starts
-
-
-def labels_of_images(images: Mapping[str, str | None], argument: Path) -> dict[str, str | None]:
-    """The label of each image that FILE or FILE:NAME names. `images` has each one's class folder, if any."""
-    (path, key), names = tables.file_and_key(argument), list(images)
-    classes = set(filter(None, images.values()))
-    table = read_labels(path, key, classes=classes)
-    if not table.names or len(set(table.values)) == len(table.values) > 10:
-        raise UserError(f"{path} needs a column of file names, and one of labels that do not all differ")
-    found = join({"file names": names}, table, f"labels in {path}")
-    keys = table.names[found.theirs]
-    if not found.found:
-        raise UserError(f"no row of {path} names an image: it has {keys[0]!r}, and the images {names[0]!r}")
-    claims: dict[int, list[str]] = defaultdict(list)
-    for name, rows in zip(names, found.rows, strict=True):
-        for row in rows:
-            claims[row].append(name)
-    given: dict[str, set[str]] = defaultdict(set)
-    for row, named in claims.items():
-        if table.values[row] in classes:  # the folders are classes, so it means the image that is in none
-            named = [name for name in named if not images[name]] or named
-        if len(named) > 1:
-            raise UserError(
-                f"{keys[row]} in {path} names both {named[0]} and {named[1]}. Add the folders to its names; "
-                f"or pass its one folder as --data; or, with a table in each split, --labels {path.name}"
-            )
-        given[named[0]].add(str(table.values[row]))
-    if several := [name for name, labels in given.items() if len(labels) > 1]:
-        warnings.warn(f"{and_more(several)} has several labels in {path}, so none is used", stacklevel=2)
-    _say(f"Labels: {table.titles[0]} of {path.name}, joined to {len(given):,} images by its {found.theirs}.")
-    return {name: min(labels) if len(labels) == 1 else None for name, labels in given.items()}
-
-
-@functools.cache
-def _say(text: str) -> None:
-    """Once, though a command reads its data several times."""
-    print(text, file=messages())
+ONE = re.compile("1|true", re.I)  # how a bit that is set starts
 
 
 def read_labels(
-    path: Path, name: str, expected: int = -1, numbered_header: bool = False, classes: Collection[str] = ()
+    path: Path,
+    name: str,
+    expected: int = -1,
+    numbered_header: bool = False,
+    classes: Collection[str] = (),
+    verbatim: bool = True,
 ) -> Rows:
     """The labels as text. `name` picks a column by its heading or its number.
 
-    A header can look like a label, so the `expected` number of labels helps to tell. Without a header, the
-    `classes` that are known already help to tell the column.
+    The `expected` number of labels tells a header from a label, and in a table without a header the known
+    `classes` tell the column. With `verbatim`, no cell of a file that we exported is read as a number.
     """
     table = Table(path, spaces=expected < 0)  # a list of files with their labels is often split by spaces
+    if verbatim and name in ("", "label") and (exported := _exported(table)):
+        return exported
     rows = list(table)
     table.refuse_totals(rows)
     headed = len(rows[0].cells) > 1 and LABEL_NAME.fullmatch(rows[0].cells[-1])
     if table.width == 1 and table.delimiter == "," and not headed:  # a comma is then part of a name
-        rows = [Row(line, [", ".join(cells)]) for line, cells in rows]
+        rows = [Row(row.line, [", ".join(row.cells)]) for row in rows]
     start, chosen = (
         _named_column(table, rows, name)
         or (not name and _one_hot_columns(table, rows))
         or _unnamed_column(table, rows, name, classes, expected, numbered_header)
     )
-    gap = table.width - len(rows[start - 1].cells)
-    has_header = start and gap <= 1 and (gap >= 0 or len(chosen) > 1)
+    has_header = start and table.fits(rows[start - 1], fewer=1, more=table.width * (len(chosen) > 1))
     header = table.header(rows[start - 1]) if has_header else [""] * table.width
     cells = np.array([table.padded(row) for row in rows[start:]], dtype=object).reshape(-1, table.width)
     others = {c: cells[:, c].tolist() for c in range(table.width) if c not in chosen}
     names = {column_name(header, c): others[c] for c in others if _names_rows(others[c], header[c])}
     if len(chosen) == 1:
-        labels = _checked(table, rows[start:], cells[:, chosen[0]].tolist())
-        return Rows(np.array(labels, dtype=str), names, [column_name(header, chosen[0])])
+        title = column_name(header, chosen[0])
+        if not cells[:, chosen[0]].any():
+            raise UserError(f"{path}: {title} has no values")
+        return Rows(
+            np.array(_checked(table, rows[start:], cells[:, chosen[0]].tolist()), str), names, [title]
+        )
     known = {c: class_name(header[c] or place) for place, c in enumerate(chosen)}
     labels = [next((known[c] for c in chosen if ONE.match(row[c])), "-1") for row in cells]
+    empty = [c for c in others if header[c] and not any(others[c])]
+    if empty and "-1" in labels:  # it may be the class of the rows that have none
+        raise UserError(f"{path}: {column_name(header, empty[0])} has no values")
     return Rows(np.array(labels), names, [f"{len(chosen)} one-hot columns"])
+
+
+def _exported(table: Table) -> Rows | None:
+    """The rows of a file with the columns file and label, if every cell is quoted text."""
+    if table.lines[0].rstrip() != EXPORT_HEADER:
+        return None
+    try:
+        _, *rows = filter(None, csv.reader(table.lines, quoting=csv.QUOTE_NONNUMERIC))
+        files, labels = zip(*rows, strict=True)
+    except (ValueError, csv.Error):
+        return None
+    if not all(isinstance(cell, str) and cell for cell in files + labels):
+        return None
+    return Rows(np.array(list(map(class_name, labels))), {"column file": files}, ["column label"])
 
 
 def _checked(table: Table, rows: list[Row], labels: list[str]) -> list[str]:
@@ -105,7 +95,7 @@ def _checked(table: Table, rows: list[Row], labels: list[str]) -> list[str]:
 def _names_rows(cells: Sequence[str], heading: str) -> bool:
     distinct = len(set(cells)) == len(cells) and all(cell.isdigit() or not is_number(cell) for cell in cells)
     headed = heading.lower() not in ("", "name") and INDEX_NAME.fullmatch(heading)
-    return any(cells) and bool(distinct or headed)
+    return any(cells) and bool(distinct or headed or are_file_names(cells))
 
 
 def _value(cell: str) -> str | float:
@@ -119,7 +109,8 @@ def _value(cell: str) -> str | float:
 def _named_column(table: Table, rows: list[Row], name: str) -> tuple[int, list[int]] | None:
     """The row below the header and the column in it, if a header names one."""
     for position, row in enumerate(rows[:PREAMBLE_ROWS]):
-        if abs(len(row.cells) - table.width) > (1 if LABEL_NAME.fullmatch(row.cells[-1]) or name else 0):
+        slack = 1 if name or LABEL_NAME.fullmatch(row.cells[-1]) else 0
+        if not table.fits(row, fewer=slack, more=slack):
             continue
         header = table.header(row)
         named = [c for c, cell in enumerate(header) if (cell == name if name else LABEL_NAME.fullmatch(cell))]
@@ -141,12 +132,12 @@ def _named_column(table: Table, rows: list[Row], name: str) -> tuple[int, list[i
 
 def _one_hot_columns(table: Table, rows: list[Row]) -> tuple[int, list[int]] | None:
     """If every column holds either names of rows or 0 and 1, and no row has 1 twice."""
-    later = list(zip(*map(table.padded, rows[len(rows) // 2 :]), strict=True))
+    later = list(zip(*map(table.padded, rows[len(rows) // 2 :]), strict=True))[: table.usual_width]
     chosen = [c for c, cells in enumerate(later) if all(map(BIT.fullmatch, cells))]
     others = [cells for c, cells in enumerate(later) if c not in chosen and any(cells)]
     if len(chosen) < 2 or any(len(set(cells)) < len(cells) for cells in others):
         return None
-    start = next(n for n, row in enumerate(rows) if len(row.cells) >= max(2, table.width - 1))  # below titles
+    start = next(n for n, row in enumerate(rows) if len(row.cells) >= max(2, table.usual_width - 1))
     first = [(rows[start].cells + [""])[c] for c in chosen]
     numbered = tables.counts_up(first) and (len(first) > 2 or INDEX_NAME.fullmatch(rows[start].cells[0]))
     if table.is_frame or numbered or 2 * sum(bool(BIT.fullmatch(cell)) for cell in first) < len(first):
@@ -162,7 +153,7 @@ def _unnamed_column(
     table: Table, rows: list[Row], number: str, classes: Collection[str], expected: int, numbered_header: bool
 ) -> tuple[int, list[int]]:
     later = [row.cells + [""] * table.width for row in rows[len(rows) // 2 :]]
-    columns = [c for c in range(table.width) if any(cells[c] for cells in later)]
+    columns = [c for c in range(table.usual_width) if any(cells[c] for cells in later)]
     if len(columns) > 1 and len({cells[columns[0]] for cells in later}) == len(later):
         columns.pop(0)  # all different, so it names the rows
     known = [c for c in columns if all(cells[c] in classes for cells in later)]
@@ -173,7 +164,7 @@ def _unnamed_column(
     if len(columns) != 1:
         raise UserError(
             f"{table.path} has {len(columns)} columns that may be the labels; "
-            f"head one label, choose one as {table.path}:NAME or by its number, or keep only one-hot columns"
+            f"give one the heading label, or choose one as {table.path}:NAME or by its number"
         )
     return 1 if table.is_frame else _start(table, rows, columns[0], expected, numbered_header), columns
 

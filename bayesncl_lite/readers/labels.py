@@ -1,5 +1,6 @@
 """Labels in whatever form they come, as class names and numbers."""
 
+import functools
 import re
 import unicodedata
 import warnings
@@ -12,7 +13,8 @@ import torch
 from torch import Tensor
 
 from ..data.dataset import UNLABELLED
-from ..system import UserError
+from ..system import UserError, messages
+from ..system.formats import escape_formula
 
 
 class SeveralLabels(UserError):
@@ -20,7 +22,7 @@ class SeveralLabels(UserError):
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Of a tensor of any type and layout on any device, or of whatever NumPy takes."""
+    """A tensor of any type, layout and device, or anything that NumPy accepts, as an array."""
     if not isinstance(values, Tensor):
         return np.asarray(values)
     in_numpy = not values.is_floating_point() or values.dtype in (torch.float16, torch.float64)
@@ -42,7 +44,7 @@ def class_names(labels: Any, what: str = "the labels") -> list[str]:
 
 
 def class_name(value: object, what: str = "the labels") -> str:
-    """Class 3 and class 3.0 are one, and so are the two ways to write an accent or a space."""
+    """A label as text: 3.0 becomes 3, and accents and no-break spaces are normalised."""
     if isinstance(value, float | bool):
         if not float(value).is_integer():
             raise UserError(f"{what} must be class numbers or names; got {value}")
@@ -52,20 +54,41 @@ def class_name(value: object, what: str = "the labels") -> str:
 
 
 def classes_among(names: Iterable[str | None]) -> tuple[str, ...]:
-    """The distinct classes, with 2 before 10. The label -1 is no class, except beside +1 alone."""
+    """The distinct classes, sorted. The label -1 means unlabelled, unless the only other one is +1."""
+    found = set(names) - {None}
+    return sorted_classes(found if found in ({"-1", "1"}, {"-1", "+1"}) else found - {"-1"})
+
+
+def sorted_classes(names: Iterable[str | None]) -> tuple[str, ...]:
+    """The distinct names, with 2 before 10."""
 
     def key(name: str) -> tuple[list, str]:
         parts = re.split(r"([0-9]{1,18})", name)
         return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
-    found = {name for name in names if name is not None}
-    return tuple(sorted(found if found in ({"-1", "1"}, {"-1", "+1"}) else found - {"-1"}, key=key))
+    return tuple(sorted({name for name in names if name is not None}, key=key))
+
+
+def check_labels_repeat(labels: Sequence[str | None], where: object) -> None:
+    if len(set(labels)) == len(labels) > 10:
+        raise UserError(f"{where}: all {len(labels)} labels differ, so they name rows and not classes")
+
+
+def unescape_formula(text: str) -> str:
+    """The inverse of `escape_formula`."""
+    return text[1:] if text and escape_formula(text[1:]) == text else text
 
 
 def class_numbers(names: Iterable[str | None], classes: Sequence[str]) -> Tensor:
     """[N]: each name's place in `classes`, or UNLABELLED."""
     number: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
     return torch.tensor([number.get(name, UNLABELLED) for name in names], dtype=torch.long)
+
+
+@functools.cache
+def say_once(text: str) -> None:
+    """A command reads its data several times, but should say where the labels came from only once."""
+    print(text, file=messages())
 
 
 def warn_of_unlabelled(count: int, where: object) -> None:

@@ -61,7 +61,7 @@ def _read(config: Config, reading: ReadingRules) -> Dataset:
     if archives.views_width(path):
         return splitting.scorable(archives.read_views(path, reading), path)
     if path.is_dir():
-        source = folders.for_training(path, config.classes, config.labels, reading.first_rules)
+        source = folders.for_training(path, config.classes, config.labels, reading)
     else:
         source = archives.read(path, reading)
     dataset = decoding.decoded(source, path, stored_side(config), reading, (config.classes, config.labels))

@@ -1,4 +1,4 @@
-"""Data that is given as Python objects, as named arrays. Only training saves them, for its runs to open."""
+"""Turn Python objects into named arrays. Training saves these, so that its run can be opened later."""
 
 import contextlib
 import dataclasses
@@ -6,31 +6,38 @@ import hashlib
 import os
 import warnings
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from torch.utils.data import Dataset, IterableDataset, Subset
 
 from ..data.dataset import ReadingRules
-from ..system import UserError
+from ..system import UserError, hashing
 from ..system.files import replacing, writing_to
 from ..system.locations import data_folder
-from . import archives, folders, pictures
+from . import archives, folders, keys, pictures
+from .arrays import dense, is_matrix, stacked
+from .feature_table import features_of_frame, vector_columns
 from .labels import as_array, class_names
 from .splitting import Source
 from .tables import LABEL_NAME
 
 Arrays = dict[str, np.ndarray]
-FORMS = "a name, a path, a Dataset, images, (images, labels), (train, test) or a dict of arrays"
+FORMS = (
+    "a name, a path, a Dataset, images or their paths, embeddings, (data, labels), (train, test) or a dict"
+)
 _IMAGE = Image.Image | np.ndarray | torch.Tensor
+_PATH = str | os.PathLike
+_ROW = _IMAGE | _PATH | list
 
 
 def as_file(data: Any, side: int, reading: ReadingRules | None = None) -> str | Path:
-    """A name or a path stays as it is. PIL images become squares of `side`."""
+    """Save `data` as an .npz file, with PIL images as squares of `side`. A name or a path stays as it is."""
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
     reading, digest = reading or ReadingRules(), hashlib.sha256()
@@ -42,19 +49,28 @@ def as_file(data: Any, side: int, reading: ReadingRules | None = None) -> str | 
     with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:  # damage can fail in any way
         if archive.testzip() is None:
             return path
-    with warnings.catch_warnings(action="ignore"):  # only refuse now; reading it for use will warn
+    with warnings.catch_warnings(action="ignore"):  # check it before saving; reading it later will warn
         _ = archives.source_of(arrays, "the data", reading).extent
-    with writing_to(path.parent, "; set BAYESNCL_DATA"), replacing(path) as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+    with (
+        writing_to(path.parent, "; set BAYESNCL_DATA"),
+        replacing(path) as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        for key, array in arrays.items():  # `np.savez` cannot take the key "file"
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
     return path
 
 
 def source_of(data: Any, side: int, reading: ReadingRules) -> Source:
     """One image file, every image below a folder, or the rows of a NumPy file or of objects."""
+    reading = dataclasses.replace(reading, first_names=False)  # this is not the run's own data
     if not isinstance(data, str | os.PathLike):
         return archives.source_of(_Gatherer(side, reading).arrays(data), "the data", reading)
     path = Path(data).expanduser()
-    return archives.read(path, reading) if archives.is_archive(path) else folders.for_embedding(path)
+    if archives.is_archive(path):
+        return archives.source_of(archives.load(path), path, reading, hashing.digest(hashing.stamp(path)))
+    return folders.for_embedding(path)
 
 
 def paths_in(data: Any) -> list[Path]:
@@ -66,15 +82,46 @@ def _is_dataset(data: Any) -> bool:
     return isinstance(data, Dataset) or (hasattr(data, "features") and hasattr(data, "column_names"))
 
 
-def _are_two_pictures(first: Any, second: Any) -> bool:
-    """And not images with their labels, which are [N] or, beside [N, H, W] or [N, D], one-hot."""
+def is_table_of_vectors(data: Any) -> bool:
+    """Whether this is a Hugging Face Dataset with a column of embeddings, and none of pictures."""
+    if not (_is_dataset(data) and hasattr(data, "select") and len(data)):
+        return False
+    first = data[0]
+    has_pictures = any(isinstance(x, Image.Image) or getattr(x, "ndim", 0) > 2 for x in first.values())
+    vectors = [first[name] for name in vector_columns(data.select([0]).to_pandas()) if name in first]
+    return not has_pictures and any(is_matrix((1, *as_array(x).shape)) for x in vectors)
+
+
+def _from_table_of_vectors(dataset: Any) -> Arrays:
+    arrays = archives.arrays_of_frame(dataset.to_pandas(), "the Dataset")
+    if key := keys.labels_key(arrays, "embeddings", "the Dataset"):
+        arrays["labels"] = arrays.pop(key)
+        if classes := getattr(dataset.features[key], "names", None):
+            arrays["classes"] = np.array(classes)
+    return arrays
+
+
+def _are_two_rows(first: Any, second: Any) -> bool:
+    """Whether a pair is two pictures, paths or vectors, and not the data and its labels."""
     if not all(isinstance(each, np.ndarray | torch.Tensor) for each in (first, second)):
-        return isinstance(first, Image.Image)
-    return first.ndim == second.ndim == 3 or (first.ndim == 2 and first.shape == second.shape)
+        return isinstance(first, Image.Image | _PATH)
+    is_alike = first.shape == second.shape and (first.ndim == 2 or as_array(first).dtype.kind in "iuf")
+    return first.ndim == second.ndim == 3 or is_alike
+
+
+def _files(paths: list) -> Arrays:
+    """The files stay where they are, as those of a folder do."""
+    files = [Path(path).expanduser().absolute() for path in paths]
+    for row, file in enumerate(files):
+        if not file.is_file():
+            raise UserError(f"{file}, in row {row} of the list of paths, is not a file")
+    return {"images": np.array(list(map(str, files))), "names": np.array(list(map(os.fspath, paths)))}
 
 
 @dataclasses.dataclass(frozen=True)
 class _Gatherer:
+    """Collects the rows of any object in memory."""
+
     side: int
     reading: ReadingRules
 
@@ -88,11 +135,11 @@ class _Gatherer:
             return self.arrays(data["train"]) if test is None else _pair(self.arrays(data["train"]), test)
         if isinstance(data, Mapping):
             return {str(key): self.array(value, str(key)) for key, value in data.items()}
-        if isinstance(data, tuple | list) and len(data) == 2 and not _are_two_pictures(*data):
+        if isinstance(data, tuple | list) and len(data) == 2 and not _are_two_rows(*data):
             if all(isinstance(part, tuple) or _is_dataset(part) for part in data):
                 return _pair(*map(self.arrays, data))
             return self.labelled(*data)
-        if not (isinstance(data, Image.Image) or hasattr(data, "__getitem__")):
+        if not (isinstance(data, Image.Image) or hasattr(data, "__getitem__") or isinstance(data, Iterator)):
             raise UserError(f"data must be {FORMS}; got {type(data).__name__}")
         return self.labelled([data] if isinstance(data, Image.Image) else data, None)
 
@@ -101,22 +148,24 @@ class _Gatherer:
         stream = isinstance(dataset, IterableDataset) or not isinstance(dataset, Dataset)
         if not (stream or hasattr(dataset, "__len__")):
             raise UserError("a Dataset needs a length")
-        images, labels, keys = [], [], []
+        if is_table_of_vectors(dataset):
+            return _from_table_of_vectors(dataset)
+        images, labels, columns = [], [], []
         for item in dataset if stream else (dataset[row] for row in range(len(dataset))):
             if isinstance(item, Mapping):
-                keys = _keys_of(item)
-                item = [item[key] for key in keys]
+                columns = _keys_of(item)
+                item = [item[key] for key in columns]
             image, *rest = item if isinstance(item, tuple | list) else (item,)
-            if not isinstance(image, _IMAGE):
+            if not isinstance(image, _ROW):
                 raise UserError(f"a Dataset must give images or (image, label); got {type(image).__name__}")
-            images.append(self.plain(image))
+            images.append(image if isinstance(image, _PATH) else self.plain(image))
             labels += rest[:1]
         if not images:
             raise UserError("the Dataset is empty")
         arrays = self.labelled(images, labels or None)
         while isinstance(dataset, Subset):
             dataset = dataset.dataset
-        described = (getattr(dataset, "features", None) or {}).get(keys[1]) if keys[1:] else None
+        described = (getattr(dataset, "features", None) or {}).get(columns[1]) if columns[1:] else None
         classes = getattr(described, "names", getattr(dataset, "classes", ()))
         if len(classes) and "labels" in arrays and arrays["labels"].dtype.kind in "iu":
             arrays["classes"] = self.array(classes, "the Dataset's classes")
@@ -126,20 +175,37 @@ class _Gatherer:
         if isinstance(labels, Iterable) and len({self.plain(label).shape for label in labels}) > 1:
             warnings.warn("there are several labels for an image, so none is used", stacklevel=2)
             labels = None
-        given = {"images": images} if labels is None else {"images": images, "labels": labels}
-        return {key: self.array(values, f"the {key}") for key, values in given.items()}
+        if isinstance(images, Iterator) or getattr(images, "ndim", 0) == 1:
+            images = list(images)
+        is_sequence = isinstance(images, Iterable) and not hasattr(images, "shape")
+        if isinstance(images, pd.DataFrame):
+            arrays = archives.arrays_of_frame(images, "the data frame")
+        elif is_sequence and isinstance(next(iter(images), None), _PATH):
+            arrays = _files(list(images))
+        else:
+            rows = self.array(images, "the data")
+            is_quantised = rows.dtype == np.uint8 and is_matrix(rows.shape)
+            arrays = {"embeddings" if is_quantised else "images": rows}
+        return arrays if labels is None else arrays | {"labels": self.array(labels, "the labels")}
 
     def plain(self, value: Any) -> np.ndarray:
         is_picture = isinstance(value, Image.Image)
         return pictures.shrunk(value, self.side, self.reading) if is_picture else as_array(value)
 
     def array(self, values: Any, what: str) -> np.ndarray:
-        """Of an array, or of anything that gives rows in a loop, such as a Hugging Face column."""
-        by_row = isinstance(values, Iterable) and not (isinstance(values, str) or hasattr(values, "shape"))
+        """An array, a sparse matrix, or anything that gives rows in a loop, such as a column of vectors."""
+        if hasattr(values, "toarray"):
+            return dense(values)
+        if isinstance(values, pd.DataFrame) and vector_columns(values):
+            return features_of_frame(values, what).values
+        is_array = hasattr(values, "shape") and str(getattr(values, "dtype", "")) != "object"
+        by_row = isinstance(values, Iterable) and not (is_array or isinstance(values, str | pd.DataFrame))
         try:
-            array = np.asarray(list(map(self.plain, values)) if by_row else self.plain(values))
+            array = stacked(map(self.plain, values), what) if by_row else self.plain(values)
+        except UserError:
+            raise
         except ValueError:
-            raise UserError(f"{what} must all have one shape, and one number of bits") from None
+            raise UserError(f"the rows of {what} must all have one shape") from None
         return np.array(class_names(array, what)) if array.dtype.hasobject else np.ascontiguousarray(array)
 
 
@@ -148,10 +214,11 @@ def _keys_of(item: Mapping) -> list:
     images = [key for key, value in item.items() if isinstance(value, _IMAGE)]
     images = [key for key in images if getattr(item[key], "ndim", 2) > 1]
     images = [key for key in images if key in ("image", "img", "pixel_values")] or images
+    images = images or [key for key in item if str(key).removesuffix("s") in ("embedding", "feature")]
     labels = [key for key in item if LABEL_NAME.fullmatch(str(key))]
     labels = [key for key in labels if key in ("label", "labels", "fine_label")] or labels
     if len(images) != 1 or len(labels) > 1:
-        raise UserError(f"an item has the keys {list(item)}; name its image image, and its label label")
+        raise UserError(f"an item has the keys {list(item)}; use the keys image (or embedding) and label")
     return images + labels
 
 

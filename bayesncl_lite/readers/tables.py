@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ..system import UserError
 from ..system.formats import check_file, read_lines
 
 HEAD_ROWS = 200
+MIN_ID_ROWS = 8  # fewer whole numbers may all differ by chance
 DELIMITERS = "\t;|,"  # a comma comes last, because it may be a decimal mark
 FRAME_SUFFIXES = (".parquet", ".jsonl")
 INDEX_NAME = re.compile(
@@ -26,7 +27,7 @@ LABEL_NAME = re.compile(
     r"((.+[_.-])?label|class|classe|target|category|categorie|y)s?([ _]?(name|id|index))?", re.I
 )
 MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a"}
-_TIDY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": " ", "'": " "})
+_PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": " ", "'": " "})
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ",. "}
 _OTHER = {".": ",", ",": "."}
 _TOTALS = re.compile(r"(grand )?totals?:?|sums?:?|mean:?|average:?", re.I)
@@ -35,10 +36,19 @@ _TOTALS = re.compile(r"(grand )?totals?:?|sums?:?|mean:?|average:?", re.I)
 class Row(NamedTuple):
     line: int
     cells: list[str]  # stripped, and without the empty ones at the end
+    size: int = 0  # the number of cells as saved, the empty ones included
+
+
+def _commonest(lengths: Iterable[int]) -> int:
+    counts = Counter(lengths)
+    return max(counts, key=lambda length: (counts[length], length))
 
 
 class Table:
-    """Finds the delimiter from the first rows. With `spaces`, runs of spaces may be it."""
+    """A file's rows as text. The delimiter is detected, and with `spaces` it may be a run of spaces.
+
+    There are `width` columns. Those from `usual_width` on are empty in most rows, as notes are.
+    """
 
     def __init__(self, path: Path, spaces: bool = False) -> None:
         self.path, self.is_frame = path, path.suffix.lower() in FRAME_SUFFIXES
@@ -48,9 +58,12 @@ class Table:
         if not self.head:
             raise UserError(f"{path} is empty")
         # Titles and headers come first, so the later rows show what the data looks like.
-        self.body = [row.cells for row in self.head[len(self.head) // 2 :]]
-        widths = Counter(map(len, self.body))
-        self.width = max(widths, key=lambda width: (widths[width], width))
+        later = self.head[len(self.head) // 2 :]
+        self.body = [row.cells for row in later]
+        self.size = _commonest(row.size for row in later)
+        self.width = self.usual_width = _commonest(map(len, self.body))
+        if self.size > self.usual_width:
+            self.width = max(len(row.cells) for row in self if len(row.cells) <= self.size)
 
     def __iter__(self) -> Iterator[Row]:
         lines = map(str.strip, self.lines) if self.delimiter == " " else self.lines
@@ -61,7 +74,7 @@ class Table:
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells and not (reader.line_num == 1 and cells[0].lower().startswith("sep=")):
-                    yield Row(reader.line_num, cells)
+                    yield Row(reader.line_num, cells, len(raw))
         except csv.Error as error:
             raise self.error(reader.line_num, f"{error}; is a quotation mark left open?") from None
 
@@ -80,7 +93,7 @@ class Table:
     def padded(self, row: Row) -> list[str]:
         """The row's cells, as many as the table is wide."""
         if len(row.cells) > self.width:
-            raise self.error(row.line, f"{len(row.cells)} cells, where most lines have {self.width}")
+            raise self.error(row.line, f"{len(row.cells)} cells, where most lines have {self.usual_width}")
         return row.cells + [""] * (self.width - len(row.cells))
 
     def header(self, row: Row) -> list[str]:
@@ -89,11 +102,18 @@ class Table:
         names = rest if first == "#" and len(row.cells) > self.width else [first.removeprefix("# "), *rest]
         if len(names) > self.width:
             raise self.error(row.line, f"column {names[self.width]} has no values on most lines")
-        return self.padded(Row(row.line, ["", *names] if len(names) == self.width - 1 else names))
+        is_short = self.width == self.usual_width or row.size < self.size
+        return self.padded(
+            Row(row.line, ["", *names] if is_short and len(names) == self.width - 1 else names)
+        )
+
+    def fits(self, row: Row, fewer: int = 0, more: int = 0) -> bool:
+        """Whether a row has as many cells as the table has columns, give or take."""
+        return self.usual_width - fewer <= len(row.cells) <= self.width + more
 
 
 def read_frame(path: Path) -> pd.DataFrame:
-    """A Parquet or JSON Lines file, with its index as a column if that does more than count."""
+    """A Parquet or JSON Lines file."""
     check_file(path)
     try:
         if path.suffix.lower() == ".parquet":
@@ -106,6 +126,11 @@ def read_frame(path: Path) -> pd.DataFrame:
         raise UserError(f"{path} is truncated, damaged or no {path.suffix} file: {error}") from None
     if frame.empty:
         raise UserError(f"{path} is empty")
+    return frame
+
+
+def with_index_column(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with text for headings, and with its index as a column unless that is 0, 1, 2, ..."""
     if not frame.index.equals(pd.RangeIndex(len(frame))):
         frame = frame.reset_index(drop=frame.index.name in frame.columns)
     return frame.rename(columns=str)
@@ -113,6 +138,7 @@ def read_frame(path: Path) -> pd.DataFrame:
 
 def _lines_of(frame: pd.DataFrame) -> list[str]:
     """The columns that may hold names or classes, as text. Fractions and lists are neither."""
+    frame = with_index_column(frame)
     fractions = [name for name, column in frame.select_dtypes("floating").items() if (column % 1).any()]
     nested = [name for name, column in frame.items() if not all(map(np.isscalar, column.dropna()[:1]))]
     text = frame.drop(columns=fractions + nested).to_csv(sep="\t", index=False, na_rep="NaN")
@@ -146,7 +172,7 @@ def parse(cell: str, decimal: str) -> float | None:
     """The cell's value, NaN if it is marked as missing, None if it is no number with this decimal mark."""
     if cell.lower() in MISSING:
         return math.nan
-    whole, mark, fraction = cell.translate(_TIDY).strip().partition(decimal)
+    whole, mark, fraction = cell.translate(_PLAIN_SIGNS).strip().partition(decimal)
     for grouping in (_OTHER[decimal], " "):
         if _GROUPED[grouping].fullmatch(whole):
             whole = whole.replace(grouping, "")
@@ -169,14 +195,14 @@ def parse_row(cells: list[str], decimal: str) -> np.ndarray | None:
         try:
             return np.array(cells if decimal == "." else joined.replace(",", ".").split("\n"), np.float32)
         except ValueError:
-            pass  # the slow way knows more spellings
+            pass  # `parse` accepts more spellings
     values = [parse(cell, decimal) for cell in cells]
     return None if None in values else np.array(values, np.float32)
 
 
 def decimal_mark(table: Table, first_line: int, columns: list[int]) -> str:
     """The mark of the first cell that can be read in only one way, such as 0,25 but not 1,250."""
-    doubt = None
+    ambiguity = None
     for row in table:
         if row.line < first_line or not re.search("[.,]", "".join(row.cells)):
             continue
@@ -185,14 +211,14 @@ def decimal_mark(table: Table, first_line: int, columns: list[int]) -> str:
             if (by_point is None) != (by_comma is None):
                 return "," if by_point is None else "."
             may_group = "," in cell or ("." in cell and table.delimiter == ";")
-            if may_group and by_point is not None and not doubt:
-                doubt = table.error(
+            if may_group and by_point is not None and not ambiguity:
+                ambiguity = table.error(
                     row.line,
                     f"{cell} may be {by_point:g} or {by_comma:g}; save without thousands separators"
                     " and with four decimals, or as .npy",
                 )
-    if doubt:
-        raise doubt
+    if ambiguity:
+        raise ambiguity
     return "."
 
 

@@ -112,6 +112,8 @@ def test_binary_files(tmp_path, monkeypatch):
     expected = bl.audit(FEATURES, LABELS).scores
     assert bl.audit("f.npy", "l.npy").scores == expected == bl.audit("both.npz", "both.npz").scores
     assert bl.audit("t.safetensors:layer.3", "t.safetensors").scores == pytest.approx(expected, abs=0.01)
+    assert bl.audit("t.safetensors", "l.npy").scores == pytest.approx(expected, abs=0.01)
+    safetensors.torch.save_file(halves | {"layer.4": torch.tensor(FEATURES)}, "t.safetensors")
     with pytest.raises(bl.UserError, match="choose one as t.safetensors:NAME"):
         bl.audit("t.safetensors", "l.npy")
 
@@ -205,6 +207,36 @@ def test_notes_are_left_out_and_class_numbers_may_be_floats(tmp_path):
             *write(tmp_path, FRAME.assign(note="checked").to_csv(index=False), floats)
         )
     assert np.array_equal(features, FEATURES) and labels.tolist() == [*map(str, LABELS)]
+
+
+@pytest.mark.filterwarnings("ignore:.*holds text, and is left out")
+@pytest.mark.parametrize("row", [0, 59, 299])
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda table: table.to_csv(index=False),
+        lambda table: table.to_csv(sep=";", decimal=","),
+        lambda table: table.to_csv(index=False, header=False),
+        lambda table: table.rename(columns={"note": "", "by": ""}).to_csv(index=False),
+        lambda table: table.rename(columns=dict(zip("abcd", range(4), strict=True))).to_csv(index=False),
+    ],
+    ids=["plain", "index", "no header", "notes without a heading", "numbered"],
+)
+def test_last_columns_may_be_mostly_empty(tmp_path, form, row):
+    features = pd.concat([FRAME] * 5, ignore_index=True)
+    labels = pd.DataFrame({"file": [f"{n}.png" for n in range(300)], "label": [*NAMES] * 5})
+    one_hot = labels[["file"]].join(pd.get_dummies(labels.label, dtype=int))
+    notes = pd.DataFrame({"note": {row: "blurry"}, "by": {7: "Ann"}}).reindex(range(300))
+    for table in (labels, one_hot) if "bird" in form(one_hot) else (labels,):
+        found = read_pair(*write(tmp_path, form(features.join(notes)), form(table.join(notes))))
+        assert np.array_equal(found[0], features) and np.array_equal(found[1], labels.label)
+
+
+def test_a_mostly_empty_column_of_features_or_labels_is_no_note(tmp_path):
+    with pytest.raises(bl.UserError, match="line 3: column 5 has no value"):
+        read_pair(*write(tmp_path, FRAME.assign(e=pd.Series({0: 0.5})).to_csv(index=False)))
+    with pytest.raises(bl.UserError, match="line 4: the label is missing"):
+        read_pair(*write(tmp_path, labels=pd.Series(NAMES[:2], name="label").reindex(range(60)).to_csv()))
 
 
 def test_nearly_equal_labels_are_pointed_out():

@@ -119,7 +119,7 @@ def test_mistakes_are_named(refused, tmp_path):
         "f.parquet fewer.parquet": "different rows",
         "f.parquet gap.parquet": "missing",
         "f.parquet f.parquet": "name rows and not classes",
-        "ragged.parquet all.npz": "one length",
+        "ragged.parquet all.npz": "row 1 (counted from 0) is shaped [2]",
         "cut.parquet all.npz": "truncated",
         "module.pt all.npz": "never unpickled",
         "all.npz": "needs labels",

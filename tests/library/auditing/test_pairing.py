@@ -74,7 +74,7 @@ def test_parquet_passes_over_no_list_and_takes_no_label_for_a_feature(tmp_path):
     NUMBERS.assign(fine_label=CLASSES, coarse_label=CLASSES // 2).to_parquet(path)
     assert_perfect(bl.audit(path, f"{path}:fine_label"))
     pd.DataFrame({"features": lists, "width": 1.5, "label": CLASSES}).to_parquet(path)
-    with pytest.raises(bl.UserError, match="column features .* has no list in row 0"):
+    with pytest.raises(bl.UserError, match="column features .* row 0 .* is missing"):
         bl.audit(path, path)
 
 

@@ -1,5 +1,6 @@
 """One rule joins images, features, labels and embeddings by their names."""
 
+import json
 import re
 
 import numpy as np
@@ -10,7 +11,9 @@ from cases import NAMES, save, square
 
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
+from bayesncl_lite.data.dataset import ReadingRules
 from bayesncl_lite.readers import load_data
+from bayesncl_lite.system.formats import write_csv
 
 CLASSES = np.random.default_rng(0).choice(NAMES, 30)
 TABLE = pd.DataFrame({"file": [f"{n}.png" for n in range(30)], "label": CLASSES}).sort_values("file")
@@ -25,8 +28,11 @@ def pictures(folder, place=lambda number: f"{number}.png"):
     return {place(number): label for number, label in enumerate(CLASSES)}
 
 
-def labels_read(folder, table):
-    data = load_data(bl.Config(data=folder, labels=table))
+def labels_read(folder, table, **rules):
+    return labels_of(load_data(bl.Config(data=folder, labels=table), ReadingRules(**rules)))
+
+
+def labels_of(data):
     pairs = (pair for s in (data.train, data.test) for pair in zip(s.names, s.labels, strict=True))
     return {name: data.classes[label] for name, label in pairs if label >= 0}
 
@@ -70,6 +76,59 @@ def test_two_columns_that_disagree_are_both_named(tmp_path, refused, columns):
         ("audit", tmp_path / "features.csv"),
     ):
         assert "column id and column photo each name the rows" in refused(*command, table)
+
+
+@pytest.mark.parametrize("prefix", ["8f3a2b1c-{}", "/data/upload/1/8f3a-{}", "https://host/8f3a-{}?size=1"])
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_serial_numbers_never_stand_in_for_file_names(tmp_path, refused, prefix, repeats):
+    pictures(tmp_path / "images")
+    table = pd.concat([TABLE, TABLE[:repeats]], ignore_index=True)
+    table = pd.DataFrame(
+        {"id": table.index + 1, "image": table.file.map(prefix.format), "label": table.label}
+    )
+    table.to_csv(path := tmp_path / "export.csv", index=False)
+    assert "its column image has" in refused("train", "--data", tmp_path / "images", "--labels", path)
+    ONE_HOT[1:].to_csv(tmp_path / "features.csv")
+    assert "column image has 0 times" in refused("audit", tmp_path / "features.csv", path)
+
+
+@pytest.mark.filterwarnings("ignore:.*have no label")
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["-1", "0", "007", "7", "3.0", "1e+05", "NA", "nan"],
+        ["=1+1", "@x", 'a "b", c;d', "Total", "#N/A", "label", "two\nlines", "'tis"],
+    ],
+    ids=["numbers", "text"],
+)
+def test_an_exported_table_is_read_back_to_the_same_text(tmp_path, labels):
+    stems = ["a.png", "a.jpg", "sub/a.png", "sub/deep/a.png", "=b.png", "-c.png", "sub/@d, e.png", "'=b.jpg"]
+    names = list(pictures(tmp_path / "images", lambda n: stems[n] if n < 8 else f"{'sub/' * (n % 2)}{n}.png"))
+    truth = {name: labels[n % 8] for n, name in enumerate(names) if n not in (1, 3, 7, 29)}
+    with (tmp_path / "kinds.csv").open("wb") as file:
+        write_csv(pd.DataFrame({"file": list(truth), "label": list(truth.values())}), file)
+    assert labels_read(tmp_path / "images", tmp_path / "kinds.csv") == truth
+
+
+@pytest.mark.parametrize("release", ["81dfd93", "5d6e71b"])
+def test_a_stored_run_keeps_the_labels_of_its_release(tmp_path, release):
+    in_folders = pictures(tmp_path / "images", lambda n: f"{CLASSES[n]}/{n}.png" if n else "0.png")
+    TABLE.assign(label=TABLE.label.mask(TABLE.file == "5.png", "grey")).to_csv(
+        tmp_path / "l.csv", index=False
+    )
+    settings = {"data": str(tmp_path / "images"), "labels": str(tmp_path / "l.csv")}
+    settings |= {"neighbours": 0} if release == "5d6e71b" else {}
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 1, "levels": None, "config": settings}))
+    corrected = {f"{CLASSES[5]}/5.png": "grey"} if release == "5d6e71b" else {}
+    assert labels_of(bl.load(tmp_path).data) == in_folders | corrected
+
+
+@pytest.mark.filterwarnings("ignore:.*have no label")
+def test_a_stored_run_that_joined_on_ids_still_opens(tmp_path):
+    pictures(tmp_path)
+    TABLE.assign(file="x-" + TABLE.file).to_csv(tmp_path / "l.csv", index_label="id")
+    by_id = {f"{n}.png": label for n, label in enumerate(TABLE.label)}
+    assert labels_read(tmp_path, tmp_path / "l.csv", first_names=True) == by_id
 
 
 def test_an_id_that_is_missing_is_not_made_up_by_position(tmp_path):

@@ -137,6 +137,19 @@ def test_split_folders_may_have_longer_names(tmp_path, train, test, classes):
     assert (len(data.train), len(data.test), data.classes) == (40, 20, classes)
 
 
+def test_raw_files_are_named_and_change_nothing(untrained, tmp_path):
+    for number in range(12):
+        save(PICTURES[number], tmp_path / f"photos/{NAMES[number % 3]}/{number}.png")
+    run = untrained(tmp_path / "photos")
+    (tmp_path / "photos/negatives").mkdir()
+    for name in ("a.CR2", "b.dng", "negatives/c.NEF"):
+        (tmp_path / "photos" / name).touch()
+    with pytest.warns(UserWarning, match=r"skipped a.CR2 \(and 2 more\) .* raw files"):
+        assert load(tmp_path / "photos").test.names == run.data.test.names
+    with pytest.warns(UserWarning, match="raw files"):
+        assert len(bl.embed(run, tmp_path / "photos").names) == 12
+
+
 def test_classes_that_sound_like_splits_are_classes(tmp_path):
     names = ("contest", "test_tube", "train_station", "valley")
     for number in range(20):
