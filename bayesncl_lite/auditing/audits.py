@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
-from ..metrics import per_dimension
+from ..metrics import per_dimension, unit_rows
 from ..readers.joining import Names, Rows, paired
 from ..scoring.controls import check_density, thinned
+from ..scoring.detection import average_precision
 from ..scoring.monosemanticity import monosemanticity
 from ..scoring.subject import Labelled, support
 from ..scoring.table import ENTROPY_KINDS, Scores, scores_from
@@ -26,18 +28,18 @@ class Audit:
     """What `audit` found. It prints as a table of scores followed by the sentence."""
 
     scores: Scores
-    dimensions: pd.DataFrame  # a row for each dimension
-    class_counts: pd.DataFrame  # [classes, K] images of each class on which each dimension is active
+    dimensions: pd.DataFrame  # a row for each feature
+    class_counts: pd.DataFrame  # [classes, K] images of each class on which each feature fires
     sentence: str
     account: str = ""  # what was read as features, labels and row names
     features: Tensor | None = None  # [N, K] as scored, for `report`
     names: Names = field(default_factory=dict)  # of the rows
     labels: Sequence[str] = ()  # each row's class
     classes: pd.DataFrame = field(default_factory=pd.DataFrame)  # each one's best `dimension` and `detection`
-    strongest_counts: pd.DataFrame = field(default_factory=pd.DataFrame)  # [classes, K] among those of purity
+    strongest_counts: pd.DataFrame = field(default_factory=pd.DataFrame)  # [classes, K] top images by class
 
     def ranked(self) -> pd.DataFrame:
-        """`dimensions`, starting with those that luck explains least; without labels, by monosemanticity."""
+        """`dimensions` sorted by `p_value`, smallest first. Without labels, by monosemanticity."""
         if "p_value" not in self.dimensions:
             return self.dimensions.sort_values("monosemanticity", ascending=False)
         return self.dimensions.sort_values(["p_value", "consistency"], ascending=[True, False])
@@ -65,15 +67,15 @@ class Audits(dict[str, Audit]):
 
 @hardware.isolated()
 def audit(features: Any, labels: Any = None, *, density: float | None = None, embeddings: Any = None) -> Any:
-    """Ask whether each dimension of features [N, K] stands for one class, and return an `Audit`.
+    """Score how well each of the features [N, K] stands for one class, and return an `Audit`.
 
-    `features` is an array, a tensor or a data frame, and `labels` holds N class numbers or names.
-    Alternatively both are paths of files. A dict of several models' features gives `Audits`.
+    `features` is an array, tensor, sparse matrix, data frame or column of vectors. `labels` holds N class
+    numbers or names. Either may be a file. A dict of several models' features gives `Audits`.
     `density` first drops the smallest entries, until that share of all entries is left.
     `embeddings` [N, D] of the same rows add the monosemanticity score, which needs no labels.
     """
     check_density(density)
-    with hardware.within_memory("the number of rows or of dimensions"):
+    with hardware.within_memory("the number of rows or of features"):
         if isinstance(features, Mapping):
             return _several(features, labels, density, embeddings)
         return _audited(gather(features, labels, embeddings), density)
@@ -122,7 +124,8 @@ def _thinned(features: Tensor, density: float) -> Tensor:
     left = int(support(kept).sum()) / kept.numel()
     if left < 0.95 * density:
         warnings.warn(
-            f"the density is {left:.3g}, not {density:g}: the features are sparser, or tie", stacklevel=3
+            f"the density is {left:.3g}, not {density:g}: the features are sparser, or have ties",
+            stacklevel=3,
         )
     return kept
 
@@ -142,7 +145,7 @@ def _with_monosemanticity(found: Audit, features: Tensor, embeddings: Tensor) ->
     added = scores_from(("monosemanticity", "monosemanticity_chance"), g=features, embeddings=embeddings)
     each, scores = monosemanticity(features, embeddings), Scores(found.scores | added)
     sentence = (
-        f"{found.sentence} Two images that activate one dimension have embeddings with a cosine of "
+        f"{found.sentence} Two images that activate the same feature have embeddings with a cosine of "
         f"{scores['monosemanticity']:.3f} on average, "
         f"where any two have {scores['monosemanticity_chance']:.3f}."
     )
@@ -153,7 +156,7 @@ def _with_monosemanticity(found: Audit, features: Tensor, embeddings: Tensor) ->
 def audit_classes(
     features: Tensor, labels: Tensor, classes: Sequence[str], columns: Sequence[str] = ()
 ) -> Audit:
-    """`audit` for features [N, K] and labels [N] that are known to be sound and to index `classes`."""
+    """`audit` for features [N, K] and labels [N] that are already checked. The labels index `classes`."""
     labelled = Labelled(features, labels)
     each, controls, names = per_dimension(features, labels), labelled.each, np.array(classes)
     alive = (each.support > 0).numpy()
@@ -178,7 +181,7 @@ def audit_classes(
     ).rename_axis("dimension")
     scores = scores_from(g=features, classes=labelled, audit=True)
     present = names[: len(controls.counts)].tolist()
-    best = labelled.detection.precision.nan_to_num(0).argmax(dim=1)  # [classes]
+    best = _best_features(labelled, features, labels)
     by_class = pd.DataFrame({"dimension": best, "detection": labelled.detection.by_class}, index=present)
     return Audit(
         scores,
@@ -191,18 +194,29 @@ def audit_classes(
     )
 
 
+def _best_features(labelled: Labelled, features: Tensor, labels: Tensor) -> pd.arrays.IntegerArray:
+    """[classes]: the feature that finds each class best among those that fire on it, or NA if none does."""
+    precision = labelled.detection.precision  # [classes, K]
+    if precision[labels.unique()].isnan().any():  # a class of one image is missing from one half
+        on_all = average_precision(torch.cat(list(unit_rows(features))), labels, len(precision))
+        precision = precision.where(precision.isfinite(), on_all)
+    fires = labelled.each.counts > 0
+    best = precision.nan_to_num(0).masked_fill(~fires, -1).argmax(dim=1)
+    return pd.arrays.IntegerArray(best.numpy(), mask=~fires.any(dim=1).numpy())
+
+
 def _sentence(scores: Scores, alive: int) -> str:
     if not alive:
-        return "No dimension is active on any image, so there is nothing to score."
+        return "No feature is active on any image, so there is nothing to score."
     selective = int(scores["selective"])
     words = []
     if np.isfinite(scores["detection"]):
         words.append(
-            f"A class's best dimension finds it with an average precision of {scores['detection']:.1f}%, "
+            f"A class's best feature finds it with an average precision of {scores['detection']:.1f}%, "
             f"where shuffled labels give {scores['detection_shuffled']:.1f}%."
         )
     words += [
-        f"On average {scores['consistency']:.1f}% of the images that activate a dimension share one class, "
+        f"On average {scores['consistency']:.1f}% of the images that activate a feature share one class, "
         f"where shuffled labels give {scores['consistency_shuffled']:.1f}%."
     ]
     if np.isfinite(scores["consistency_held_out"]):
@@ -211,17 +225,17 @@ def _sentence(scores: Scores, alive: int) -> str:
             f"where always naming the largest class gives {scores['majority_share']:.1f}%."
         )
     words.append(
-        f"Of the {alive} active dimensions, {selective or 'none'} "
-        f"{'favours' if selective < 2 else 'favour'} a class by more than luck explains."
+        f"Of the {alive} features that ever fire, {selective or 'none'} "
+        f"{'favours' if selective < 2 else 'favour'} a class by more than chance explains."
     )
     if scores["near_silent"]:
         words.append(
-            f"Rare dimensions, active on fewer than ten images ({scores['near_silent']} of {alive}), "
+            f"Features that fire on fewer than ten images ({scores['near_silent']} of {alive}) "
             "score highly in consistency whatever they encode."
         )
     if scores["density"] * scores["dimensions"] / alive > 0.9:
         words.append(
-            "Nearly every entry is non-zero, and consistency only asks which are: "
-            "rectify or threshold the features, or it cannot tell them from noise."
+            "Nearly every entry is non-zero. Consistency counts non-zero entries, so it cannot tell these "
+            "features from noise: rectify or threshold them first."
         )
     return " ".join(words)

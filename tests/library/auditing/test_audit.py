@@ -57,6 +57,12 @@ def test_planted_dimensions_are_found_and_lucky_ones_are_not():
     assert "3 favour a class" in result.sentence and "fewer than ten images" in result.sentence
 
 
+def test_a_classs_best_feature_fires_on_it():
+    labels = np.array([0] * 6 + [1] + [2] * 4)  # class 1 has one image, and nothing fires on class 2
+    features = np.array([[1, 0, 0]] * 6 + [[0, 0, 1]] + [[0, 0, 0]] * 4)
+    assert bl.audit(features, labels).classes.dimension.tolist() == [0, 2, pd.NA]
+
+
 def test_p_value_is_fishers_test_times_the_number_of_classes():
     table = pd.crosstab(FEATURES[:, 0] > 0, LABELS == 0)
     expected = 3 * fisher_exact(table, alternative="greater").pvalue
@@ -235,6 +241,8 @@ def test_last_columns_may_be_mostly_empty(tmp_path, form, row):
 def test_a_mostly_empty_column_of_features_or_labels_is_no_note(tmp_path):
     with pytest.raises(bl.UserError, match="line 3: column 5 has no value"):
         read_pair(*write(tmp_path, FRAME.assign(e=pd.Series({0: 0.5})).to_csv(index=False)))
+    with pytest.raises(bl.UserError, match="line 2: column 1 has no value"):
+        read_pair(*write(tmp_path, FRAME.assign(a=pd.Series({40: 0.5, 41: 0.5})).to_csv(index=False)))
     with pytest.raises(bl.UserError, match="line 4: the label is missing"):
         read_pair(*write(tmp_path, labels=pd.Series(NAMES[:2], name="label").reindex(range(60)).to_csv()))
 
