@@ -1,6 +1,5 @@
 """What `audit` is given, as checked tensors whose rows belong together. No code in a file is run."""
 
-import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -23,6 +22,7 @@ from ..readers.labels import (
     class_numbers,
     classes_among,
     unescape_formula,
+    warn_of_similar,
     warn_of_unlabelled,
 )
 from ..readers.objects import is_table_of_vectors
@@ -49,26 +49,26 @@ def gather(features: Any, labels: Any, embeddings: Any) -> Inputs:
         raise UserError("an audit needs labels, embeddings or both")
     if isinstance(features, pd.DataFrame) and not vector_columns(features):
         _check_frame(features, labels)
-    table, partners, joins = _read(features, "features"), {}, {}
+    table, others, joins = _read(features, "features"), {}, {}
     for role, given in {"labels": labels, "embeddings": embeddings}.items():
         if given is not None:
-            partners[role], joins[role] = paired(table, _read(given, role, table), role)
-            both = {**identifying(partners[role].names), **identifying(table.names)}
+            others[role], joins[role] = paired(table, _read(given, role, table), role)
+            both = {**identifying(others[role].names), **identifying(table.names)}
             table = table._replace(names=both or table.names)
     classes: tuple[str, ...] = ()
     if labels is not None:
-        table = _without_labels(table, partners["labels"], features, labels)
+        table = _without_labels(table, others["labels"], features, labels)
         is_escaped = isinstance(labels, str | Path) and file_and_key(labels)[0].suffix.lower() == ".csv"
-        labels, classes = _class_numbers(partners["labels"].values.tolist())
+        labels, classes = _class_numbers(others["labels"].values.tolist())
         classes = tuple(map(unescape_formula, classes)) if is_escaped else classes
     if embeddings is not None:
-        embeddings = partners["embeddings"].values
+        embeddings = others["embeddings"].values
         if len(embeddings) < 2:
             raise UserError("monosemanticity needs two rows or more")
         check_table(embeddings.shape[1], table.values.shape[1], "columns of embeddings")
     # A data frame's default index names nothing, so a report then pairs its images by position.
     names = {title: cells for title, cells in table.names.items() if title != "index" or not counts_up(cells)}
-    account, by_name = _account(table, partners, joins), all(joins.values())
+    account, by_name = _account(table, others, joins), all(joins.values())
     return Inputs(table.values, labels, classes, embeddings, table.headings, names, account, by_name)
 
 
@@ -118,10 +118,10 @@ def _without_labels(table: Rows, labels: Rows, *files: Any) -> Rows:
     return table._replace(values=feature_tensor(table.values[:, kept]), titles=titles, headings=headings)
 
 
-def _account(table: Rows, partners: dict[str, Rows], joins: dict[str, str]) -> str:
+def _account(table: Rows, others: dict[str, Rows], joins: dict[str, str]) -> str:
     """What was read from files, and how the rows were paired."""
     said = []
-    for role, rows in {"features": table, **partners}.items():
+    for role, rows in {"features": table, **others}.items():
         titles = [title.removeprefix("column ") for title in rows.titles]
         shown = titles if len(titles) <= 8 else [*titles[:3], "...", *titles[-3:]]
         if titles:
@@ -160,11 +160,7 @@ def _class_numbers(names: list[str]) -> tuple[Tensor, tuple[str, ...]]:
     if len(classes) < 2:
         raise UserError(f"there is only one class, {(classes or names)[0]!r}, so all would score 100%")
     check_labels_repeat(names, "cannot audit")
-    spellings: dict[str, str] = {}
-    for name in classes:
-        first = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
-        if first != name:
-            warnings.warn(f"{first!r} and {name!r} are counted as different classes", stacklevel=3)
+    warn_of_similar(classes)
     numbers = class_numbers(names, classes)
     warn_of_unlabelled(int((numbers < 0).sum()), "the features")
     return numbers, classes

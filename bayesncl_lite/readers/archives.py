@@ -100,7 +100,7 @@ def read_rows(path: Path, key: str, role: str) -> Rows:
 
 
 def _labels_keys(arrays: Arrays, path: Path) -> list[str]:
-    """Of an archive that holds rows too, or labels alone."""
+    """The key of each split's labels. The archive may hold labels alone."""
     if len(arrays) == 1:
         return list(arrays)
     try:
@@ -213,7 +213,7 @@ def _holds_embeddings(key: str, rows: Any) -> bool:
     return keys.stem_of(key) == "views" or len(rows.shape) == 1 or is_matrix(rows.shape)
 
 
-def _views_shape(key: str, rows: Any, where: object) -> tuple[int, int, int]:
+def _views_shape(key: str, rows: Any, where: object) -> tuple[int, ...]:
     """N, V and D. A single vector [D] is one row."""
     shape = rows.shape if len(rows.shape) != 1 else (1, *rows.shape)
     if is_matrix(shape) and not (keys.stem_of(key) == "views" and len(shape) == 3):

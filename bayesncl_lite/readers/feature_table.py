@@ -30,7 +30,8 @@ def read_features(path: Path, key: str) -> Rows:
     first_line = table.head[start].line
     named = [c for c in filled if header and is_label_name(header[c])]
     index = [c for c in filled if c not in named and _names_rows(table, start, header, c, c in numeric)]
-    columns = [c for c in range(numeric[0], table.width) if c not in index + named]
+    first = next(c for c in filled if c in numeric or _has_only_numbers(table.body, c))
+    columns = [c for c in range(first, table.width) if c not in index + named]
     columns = [c for c in columns if c in numeric or _is_feature(table, first_line, header, c)]
     if not columns:
         raise UserError(f"{path} has no column of features")
@@ -60,6 +61,10 @@ def read_features(path: Path, key: str) -> Rows:
 
 def _has_number(cells: list[str], column: int) -> bool:
     return column < len(cells) and tables.is_number(cells[column])
+
+
+def _has_only_numbers(rows: list[list[str]], column: int) -> bool:
+    return all(tables.is_number(cell) for cells in rows for cell in cells[column : column + 1] if cell)
 
 
 def _is_feature(table: Table, first_line: int, header: list[str], column: int) -> bool:

@@ -14,12 +14,12 @@ from ..system import UserError, and_more, hashing
 from ..system.formats import read_lines
 from . import pictures
 from .image_labels import relabelled
+from .keys import HELD_OUT
 from .labels import classes_among, sorted_classes
 from .splitting import Entry, Source
 from .tables import file_and_key
 
 TRAIN = ("train", "training")
-HELD_OUT = ("test", "testing", "val", "valid", "validation")  # in order of preference
 # What else a split folder's name may hold, as in train_images and test1.
 FILLERS = re.compile(r"[\d\s_.-]|set|images?|imgs?|data|pictures|photos")
 SYSTEM_FOLDERS = {

@@ -9,7 +9,7 @@ from ..data.dataset import ReadingRules
 from ..system import UserError, and_more
 from .joining import Join, Rows, as_path, join, matching_rows
 from .label_table import read_labels
-from .labels import classes_among, say_once, unescape_formula
+from .labels import classes_among, say_once, unescape_formula, warn_of_similar
 from .tables import file_and_key
 
 Labels = dict[str, str | None]  # by an image's name
@@ -30,6 +30,7 @@ def relabelled(folders: Labels, tables: Mapping[Path, Sequence[str]], reading: R
     labels = folders | given if 2 * sum(agreed) >= len(agreed) else given
     # A bare -1 is no class, but '-1, as our exports write the text, is one.
     classes = {label: unescaped(label) for label in classes_among(labels.values())}
+    warn_of_similar(classes.values())
     return {name: classes.get(labels.get(name) or "") for name in folders}
 
 

@@ -15,6 +15,7 @@ from .tables import counts_up
 Names = Mapping[str, Sequence[str]]  # the columns that may name the rows, by their titles
 # A column of numbers with no heading, or with one of these, holds positions and not ids.
 _POSITION = re.compile(r"((column|array|index) )?(\d+|#|no\.?|index|idx|row|unnamed: ?0)", re.I)
+_FILE_HEADING = re.compile(r"(column|array) (.*_)?(file|file_?name|path|image|img)s?", re.I)
 _IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})($|[?#])", re.I)  # a URL may go on
 
 
@@ -43,7 +44,7 @@ def join(ours: Names, theirs: Rows, what: str, by_any_column: bool = False) -> J
     Where both sides have file names, serial numbers are not considered, except with `by_any_column`.
     """
     sides = [identifying(names) or names for names in (ours, theirs.names)]
-    if not by_any_column and all(any(map(are_file_names, side.values())) for side in sides):
+    if not by_any_column and all(map(_has_file_names, sides)):
         sides = [{title: cells for title, cells in side.items() if not _are_numbers(cells)} for side in sides]
     joins = []
     for a, names in sides[0].items():
@@ -116,6 +117,12 @@ def identifying(names: Names) -> Names:
 def are_file_names(cells: Sequence[str]) -> bool:
     """Whether most cells end as an image's file name does."""
     return 2 * sum(bool(_IMAGE_SUFFIX.search(cell)) for cell in cells) > len(cells)
+
+
+def _has_file_names(names: Names) -> bool:
+    """By their suffixes or, where those are left out, by the heading."""
+    text = {title: cells for title, cells in names.items() if not _are_numbers(cells)}
+    return any(_FILE_HEADING.fullmatch(title) or are_file_names(cells) for title, cells in text.items())
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:

@@ -21,7 +21,7 @@ ROWS = {
 }
 LABELS = ("labels", "label", "targets", "target", "y", "arr_1")
 CLASSES = ("classes", "class_names", "label_names", "target_names")
-HELD_OUT = ("test", "val", "valid", "validation")
+HELD_OUT = ("test", "testing", "val", "valid", "validation")
 _SPLIT = re.compile("^({0})_|_({0})$".format("|".join(("train", *HELD_OUT))), re.I)
 _INDICES, _VALUES = re.compile(r"(.*_)?(indices|idx)"), re.compile(r"(.*_)?(values|vals|acts|activations)")
 
@@ -116,8 +116,9 @@ def labels_key(arrays: Arrays, rows_key: str, where: object) -> str:
 
 
 def labels_of(arrays: Arrays, key: str, where: object) -> list[str]:
-    """Each row's class. Numbers are replaced by names if the archive lists its classes."""
-    array, classes = np.asarray(arrays[key]), classes_of(arrays)
+    """Each row's class. If the archive lists its classes, they name the numbers of its main labels."""
+    is_other = stem_of(key) not in LABELS and any(stem_of(other) in LABELS for other in arrays)
+    array, classes = np.asarray(arrays[key]), [] if is_other else classes_of(arrays)
     labels = class_names(array, f"{key} in {where}")
     known = {name if array.dtype.kind in "US" else str(number): name for number, name in enumerate(classes)}
     if classes and (unknown := set(labels) - {*known, "-1"}):
@@ -131,7 +132,7 @@ def classes_of(arrays: Arrays) -> list[str]:
 
 def _classes_key(arrays: Arrays) -> str:
     """The list of class names. An array under such a key that repeats itself for each row holds labels."""
-    for key in (key for key in CLASSES if key in arrays):
+    for key in (key for key in CLASSES if key in arrays and not arrays[key].dtype.hasobject):
         values = np.asarray(arrays[key]).ravel()
         for_each_row = any(
             arrays[other].shape[:1] == values.shape for other in arrays if other not in CLASSES

@@ -88,7 +88,9 @@ def _checked(table: Table, rows: list[Row], labels: list[str]) -> list[str]:
     for row, label in zip(rows, labels, strict=True):
         is_mark = label.lower() in tables.MISSING or not re.search(r"\w", label)
         if NO_LABEL.fullmatch(label) or (numeric and is_mark):
-            raise table.error(row.line, f"the label is missing ({label or 'blank'})")
+            raise table.error(
+                row.line, f"the label is missing ({label or 'blank'}); write -1 for a row without one"
+            )
     return [class_name(_value(label)) for label in labels]
 
 

@@ -91,6 +91,15 @@ def say_once(text: str) -> None:
     print(text, file=messages())
 
 
+def warn_of_similar(classes: Iterable[str]) -> None:
+    """Of labels that differ only in case, width, a full stop or a space, as typing errors do."""
+    spellings: dict[str, str] = {}
+    for name in classes:
+        first = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
+        if first != name:
+            warnings.warn(f"{first!r} and {name!r} are counted as different classes", stacklevel=3)
+
+
 def warn_of_unlabelled(count: int, where: object) -> None:
     if count:
         warnings.warn(f"{count:,} rows of {where} have no label, or -1, and are not scored", stacklevel=2)

@@ -21,13 +21,12 @@ from ..system import UserError, hashing
 from ..system.files import replacing, writing_to
 from ..system.locations import data_folder
 from . import archives, folders, keys, pictures
-from .arrays import dense, is_matrix, stacked
+from .arrays import Arrays, dense, is_matrix, stacked
 from .feature_table import features_of_frame, vector_columns
 from .labels import as_array, class_names
 from .splitting import Source
 from .tables import LABEL_NAME
 
-Arrays = dict[str, np.ndarray]
 FORMS = (
     "a name, a path, a Dataset, images or their paths, embeddings, (data, labels), (train, test) or a dict"
 )
@@ -63,7 +62,7 @@ def as_file(data: Any, side: int, reading: ReadingRules | None = None) -> str | 
 
 
 def source_of(data: Any, side: int, reading: ReadingRules) -> Source:
-    """One image file, every image below a folder, or the rows of a NumPy file or of objects."""
+    """One image file, every image below a folder, or the rows of an archive or of Python objects."""
     reading = dataclasses.replace(reading, first_names=False)  # this is not the run's own data
     if not isinstance(data, str | os.PathLike):
         return archives.source_of(_Gatherer(side, reading).arrays(data), "the data", reading)
@@ -78,7 +77,7 @@ def paths_in(data: Any) -> list[Path]:
 
 
 def _is_dataset(data: Any) -> bool:
-    """torch's, or Hugging Face's."""
+    """Whether this is a Dataset of torch or of Hugging Face."""
     return isinstance(data, Dataset) or (hasattr(data, "features") and hasattr(data, "column_names"))
 
 
@@ -129,14 +128,15 @@ class _Gatherer:
         if _is_dataset(data):
             return self.from_dataset(data)
         if isinstance(data, Mapping) and _is_dataset(data.get("train")):
-            others = (self.arrays(data[name]) for name in folders.HELD_OUT if name in data)
+            others = (self.arrays(data[name]) for name in keys.HELD_OUT if name in data)
             # A test split often has its labels withheld, as -1.
             test = next((part for part in others if np.any(part.get("labels", 0) != -1)), None)
             return self.arrays(data["train"]) if test is None else _pair(self.arrays(data["train"]), test)
         if isinstance(data, Mapping):
             return {str(key): self.array(value, str(key)) for key, value in data.items()}
         if isinstance(data, tuple | list) and len(data) == 2 and not _are_two_rows(*data):
-            if all(isinstance(part, tuple) or _is_dataset(part) for part in data):
+            are_frames = all(isinstance(x, pd.DataFrame) for x in data) and set(data[0]) == set(data[1])
+            if are_frames or all(isinstance(part, tuple) or _is_dataset(part) for part in data):
                 return _pair(*map(self.arrays, data))
             return self.labelled(*data)
         if not (isinstance(data, Image.Image) or hasattr(data, "__getitem__") or isinstance(data, Iterator)):

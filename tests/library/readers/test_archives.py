@@ -89,6 +89,11 @@ def test_no_labels_are_chosen_among_several_candidates(untrained, tmp_path):
     assert bl.audit(path, f"{path}:animal").labels == LABELS
 
 
+def test_the_list_of_classes_names_only_the_main_labels(tmp_path):
+    np.savez(path := tmp_path / "a.npz", x=MATRIX, y=NUMBERS, coarse=NUMBERS // 2, classes=NAMES)
+    assert set(bl.audit(path, f"{path}:coarse").labels) == {"0", "1"}
+
+
 def test_a_stored_run_keeps_its_archive_unlabelled(tmp_path):
     ARCHIVES["y.npz"](path := tmp_path / "a.npz")
     entries = archives.read(path, ReadingRules(first_names=True)).entries
@@ -121,6 +126,7 @@ def test_embeddings_in_any_usual_form(untrained, form):
 
 def test_a_frames_labels_and_names_are_no_features(untrained):
     assert_read(untrained(FRAME), FRAME, LABELS, FILES)
+    assert_read(untrained((FRAME[:21], FRAME[21:])), FRAME, LABELS, FILES)
     assert_read(untrained(WIDE), WIDE, list(map(str, NUMBERS)), FILES)
 
 

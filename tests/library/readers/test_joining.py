@@ -131,6 +131,19 @@ def test_a_stored_run_that_joined_on_ids_still_opens(tmp_path):
     assert labels_read(tmp_path, tmp_path / "l.csv", first_names=True) == by_id
 
 
+def test_file_names_without_a_suffix_decide_too(tmp_path, refused):
+    pictures(tmp_path)
+    TABLE.assign(file="8f3a-" + TABLE.file.str[:-4]).to_csv(tmp_path / "l.csv", index_label="id")
+    assert "its column file has '8f3a-0'" in refused("train", "--data", tmp_path, "--labels", "l.csv")
+
+
+def test_a_label_in_another_spelling_is_pointed_out(tmp_path):
+    pictures(tmp_path)
+    TABLE.assign(label=["Red.", *TABLE.label[1:]]).to_csv(tmp_path / "l.csv")
+    with pytest.warns(UserWarning, match="'Red.' and 'red' are counted as different"):
+        assert labels_read(tmp_path, tmp_path / "l.csv")["0.png"] == "Red."
+
+
 def test_an_id_that_is_missing_is_not_made_up_by_position(tmp_path):
     ONE_HOT.set_axis(range(1, 31)).to_csv(tmp_path / "features.csv", index_label="id")
     TABLE.label.set_axis([*range(1, 9), *range(10, 32)]).to_csv(tmp_path / "labels.csv", index_label="id")
