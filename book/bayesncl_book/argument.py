@@ -1,23 +1,23 @@
-"""The book's argument as one table: a row for each setting, the paper's first.
+"""The appendix's table of the gain: a lettered row for each setting, the paper's first.
 
 The gain is BayesNCL's SC minus NCL's, with batch norm in training mode, as the authors score.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from bayesncl_book import tables
+from bayesncl_book import settings, tables
+from bayesncl_book.settings import SC, SHUFFLED, Setting
 from bayesncl_book.studies import records
 from bayesncl_book.studies.claims import BY_BATCH, as_the_authors_score
 from bayesncl_book.studies.grids import OPEN, PAIR
 from bayesncl_lite.scoring.paired import Term, above, effects, interval
 
-SC, STORED, FEWER = "consistency", "†", "‡"
-NEAR = 0.05  # a live share this close to the paper's matches it
-HEADINGS = ["setting", "seeds", "gain", "with shuffled labels", "started open", "live: NCL", "live: gate"]
+STORED, FEWER = "†", "‡"
+HEADINGS = ["setting", "seeds", "gain", "with shuffled labels", "started open", "active: NCL", "active: gate"]
 NOTES = {
     STORED: f"{STORED} With stored statistics: these runs were not scored the authors' way.",
     FEWER: f"{FEWER} From fewer seeds than its row.",
@@ -25,39 +25,26 @@ NOTES = {
 }
 
 
-@dataclass(frozen=True)
-class Setting:
-    name: str
-    study: str
-    scale: str = "heads"
-    dataset: str = "cifar100"
-    suffix: str = ""  # of its arms' names
-
-    def rows(self) -> pd.DataFrame:
-        """Its runs, with the arms named NCL, BayesNCL and `starts open`."""
-        rows = tables.rows_of(self.study, self.dataset, self.scale)
-        names = {arm + self.suffix: arm for arm in (*PAIR, OPEN)}
-        rows = rows[rows.arm.isin(names)]
-        return rows.assign(arm=rows.arm.map(names))
-
-
 PAPERS = {
     "A": Setting("the paper: ResNet-18, CIFAR-100", "main"),
     "B": Setting("the paper: ResNet-18, ImageNet-100", "imagenet100", dataset="imagenet100"),
 }
 OURS = {
-    "C": Setting("frozen, centred", "main"),
-    "D": Setting("frozen, centred, a backbone a seed", "start"),
-    "E": Setting("frozen, centred, 10,000 steps", "mechanism"),
-    "F": Setting("as E, wider, on Tiny ImageNet", "tiny_imagenet", dataset="tiny-imagenet"),
-    "G": Setting("end to end, centred", "end_to_end", "paper-cifar"),
-    "H": Setting("frozen, uncentred, 10,000 steps", "mechanism", suffix=" uncentred"),
-    "I": Setting("end to end, uncentred", "lasting", "paper-cifar"),
-    "J": Setting("pretrained ResNet-18, 380 steps", "pretrained", "lite"),
-    "K": Setting("as J, centred", "pretrained", "lite", suffix=" standardised"),
-    "L": Setting("DINOv2, centred, 10,000 steps", "dinov2"),
-    "M": Setting("the paper's ResNet-18, run by us", "resnet18", "paper-cifar"),
-    "N": Setting("as I, on a narrow ResNet-18", "depth", "paper-cifar"),
+    letter: replace(setting, name=name)
+    for letter, setting, name in (
+        ("C", settings.FROZEN, "the frozen network"),
+        ("D", settings.OPEN_START, "as C, with a backbone for each seed"),
+        ("E", settings.SHORTER, "as C, 10,000 steps"),
+        ("F", settings.TINY_IMAGENET, "as E, wider, on Tiny ImageNet"),
+        ("G", settings.SMALL_CENTRED, "as I, centred"),
+        ("H", settings.UNCENTRED, "as E, uncentred"),
+        ("I", settings.SMALL, "the small network"),
+        ("J", settings.PRETRAINED, "the pretrained network, 380 steps"),
+        ("K", settings.PRETRAINED_CENTRED, "as J, centred"),
+        ("L", settings.DINOV2, "DINOv2, centred, 10,000 steps"),
+        ("M", settings.PAPERS_NETWORK, "the paper's network, run by us"),
+        ("N", settings.NARROW, "as I, on a narrow ResNet-18"),
+    )
 }
 
 
@@ -82,14 +69,14 @@ class Entry:
 
 @dataclass(frozen=True)
 class Line:
-    """A row of the table. A gain needs both arms at a seed, and a live share only its own."""
+    """A row of the table. A gain needs both arms at a seed, and an active ratio only its own."""
 
     name: str
     seeds: str
     gain: Entry
     shuffled: Entry
     opened: Entry
-    live: tuple[Entry, ...]  # the share of dimensions that are ever active, in NCL and in BayesNCL
+    active: tuple[Entry, ...]  # the active ratio of NCL and of BayesNCL
 
     def cells(self) -> list[str]:
         gains = (self.gain, self.shuffled, self.opened)
@@ -97,7 +84,7 @@ class Line:
             self.name,
             self.seeds,
             *(each.text() for each in gains),
-            *(each.text(2) for each in self.live),
+            *(each.text(2) for each in self.active),
         ]
 
 
@@ -126,7 +113,7 @@ def _ours(setting: Setting) -> Line:
         setting.name,
         str(seeds) if len(rows) else "not run",
         entry(above("BayesNCL", "NCL")),
-        entry(above("BayesNCL", "NCL", f"{SC}_shuffled")),
+        entry(above("BayesNCL", "NCL", SHUFFLED)),
         entry(above(OPEN, "NCL")),
         tuple(entry(((1, arm, "active_ratio"),)) for arm in PAIR),
     )
@@ -152,21 +139,7 @@ def table() -> Any:
         if math.isfinite(line.gain.low):
             cells[letter]["gain"] += f" [{line.gain.low:z.1f},\u00a0{line.gain.high:z.1f}]".replace("-", "−")
     caption = (
-        "Gains in SC over NCL, in points, with 95% intervals. Live is the share of dimensions that are ever "
-        f"active. Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. {notes(found)}"
+        "Gains in SC over NCL, in points, with 95% intervals. Active is the share of features that are not "
+        f"dead. Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. {notes(found)}"
     )
     return tables.styled_table(pd.DataFrame.from_dict(cells, orient="index")).set_caption(caption)
-
-
-def like_the_paper(found: dict[str, Line]) -> str:
-    """Which of our rows have both of the paper's live shares on CIFAR-100, as a clause."""
-    wanted = [each.mean for each in found["A"].live]
-    near = [
-        letter
-        for letter in OURS
-        if all(abs(each.mean - share) <= NEAR for each, share in zip(found[letter].live, wanted, strict=True))
-    ]
-    shares = f"the paper's shares of live dimensions, {wanted[0]:.2f} and {wanted[1]:.2f}, to within {NEAR}"
-    if near:
-        return f"of our rows only {' and '.join(near)} can match {shares}"
-    return f"no row of ours matches {shares}"

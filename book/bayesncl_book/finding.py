@@ -12,7 +12,7 @@ Both = tuple[float, ...]  # NCL's, and then BayesNCL's
 
 @dataclass(frozen=True)
 class Numbers:
-    """Means over the seeds of the paper's network on CIFAR-100, unless a comment says otherwise."""
+    """Means over the seeds of the paper's network on CIFAR-100, unless a field says otherwise."""
 
     seeds: str  # as in "one seed"
     saved_seeds: str  # those whose features are at hand, which `raised` and `retrieval_all` need
@@ -28,12 +28,21 @@ class Numbers:
     held_out: Both
     retrieval: Both  # with a quarter of the features
     retrieval_all: Both
-    pairs: int  # of long runs, on any network
-    correlation: float  # over those, of the gain with the shuffled gain
+
+    @property
+    def pairs(self) -> int:
+        """The number of pairs of long runs, on any network. It reads every study, so it waits to be asked."""
+        return len(chance.pairs())
+
+    @property
+    def correlation(self) -> float:
+        """Of the gain with the shuffled gain, over those pairs."""
+        pairs = chance.pairs()
+        return pairs.gain.corr(pairs.shuffled)
 
 
 def numbers() -> Numbers:
-    means, saved, pairs = PAPERS_NETWORK.means(), resnet.runs(), chance.pairs()
+    means, saved = PAPERS_NETWORK.means(), resnet.runs()
     lead, raised = means.loc["BayesNCL"] - means.loc["NCL"], resnet.by_cutoff(saved).loc[resnet.RAISED]
     ncl, gated = (records.paper_value("main", "cifar100", arm, SC) for arm in PAIR)
     return Numbers(
@@ -51,8 +60,6 @@ def numbers() -> Numbers:
         held_out=tuple(means[HELD_OUT]),
         retrieval=tuple(means.retrieval_p5),
         retrieval_all=tuple(resnet.by_kept(saved, "retrieval").iloc[-1]),
-        pairs=len(pairs),
-        correlation=pairs.gain.corr(pairs.shuffled),
     )
 
 

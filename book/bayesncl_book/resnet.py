@@ -89,7 +89,9 @@ def runs() -> pd.DataFrame:
         path = records.results_folder() / f"{PAPERS_NETWORK.study}-{arm}-{seed}-{run}.npz"
         if path.name in recorded or path.exists():
             found.append({"arm": arm, "seed": seed, **(recorded.get(path.name) or measure(path))})
-    return tables.at_shared_seeds(pd.DataFrame(found), *PAIR)
+    return tables.at_shared_seeds(pd.DataFrame(found), *PAIR).sort_values(
+        "arm", ascending=False, kind="stable"
+    )
 
 
 def stacked(cells: pd.Series) -> np.ndarray:
@@ -112,6 +114,15 @@ def by_cutoff(found: pd.DataFrame) -> pd.DataFrame:
         }
         arms[arm] = pd.DataFrame({name: values.mean(axis=0) for name, values in scores.items()}, CUTOFFS)
     return pd.concat(arms, axis=1)
+
+
+def rare_scores(found: pd.DataFrame, arm: str) -> pd.Series:
+    """The mean SC and shuffled SC of an arm's rare features in `runs`, at the paper's cut-off."""
+    each = found[found.arm == arm]
+    rare = stacked(each.support)[:, 0] < MIN_SUPPORT  # a dead feature's scores are NaN
+    return pd.Series(
+        {name: np.nanmean(stacked(each[name])[:, 0][rare]) for name in ("consistency", "shuffled")}
+    )
 
 
 def by_kept(found: pd.DataFrame, score: str) -> pd.DataFrame:

@@ -2,50 +2,71 @@ import numpy as np
 
 from bayesncl_lite.scoring.paired import interval
 
+SC = "consistency"
+
+
+def rise(means):
+    return means.loc["BayesNCL"] - means.loc["NCL"]
+
 
 def check(v):
-    row = v.row
-    assert v.paper_sc["BayesNCL"] > 2 * v.paper_sc["NCL"] and row["C"].seeds == "5"
-    assert 0.4 < row["C"].gain.mean / row["A"].gain.mean < 0.6  # "about half"
-    assert all(row[letter].shuffled.mean > row[letter].gain.mean / 2 > 2 for letter in "CDEFGKM")
-    assert all(row[letter].gain.low > 0 for letter in "CDEFK")
-    assert all(row[letter].gain.low < 0 < row[letter].gain.high for letter in "HIJL")
-    assert row["I"].gain.high < row["A"].gain.mean / 4  # "far below the paper's", in the next chapter
-    assert row["N"].seeds == "1" and 0 < row["N"].gain.mean < row["A"].gain.mean / 4
-    for narrow, papers, shallow in zip(*(row[letter].live for letter in "NAI"), strict=True):
-        assert narrow.mean > papers.mean + 0.05 and shallow.mean < papers.mean - 0.2
-    assert row["J"].shuffled.mean < row["J"].gain.mean / 2
+    check_what_reproduces(v)
+    check_that_it_is_chance(v)
+    check_every_pair(v)
+    check_the_papers_tables(v)
 
-    ncl, gated = v.resnet["NCL"], v.resnet["BayesNCL"]
-    assert v.resnet["NCL"]["consistency"] / 2 < row["M"].gain.mean  # as the protocol says
-    assert row["M"].seeds == row["G"].seeds == "1" and 0.4 < row["M"].gain.mean / row["A"].gain.mean < 0.6
-    assert np.isnan(row["M"].opened.mean)  # the README and the next chapter say that it has not been run
-    assert all(
-        abs(ours.mean - theirs.mean) < 0.05 for ours, theirs in zip(row["M"].live, row["A"].live, strict=True)
-    )
-    assert row["M"].shuffled.mean > row["M"].gain.mean  # "all of it"
-    assert abs(gated["detection"] - ncl["detection"]) < 0.5 and gated["near_silent"] > 20 > ncl["near_silent"]
-    assert gated["retrieval_p5"] > ncl["retrieval_p5"] and gated["purity"] > ncl["purity"]
-    implied, counted, on_line, measured = v.implied
-    assert abs(implied - counted) < 5 and abs(on_line - measured) < 2
 
-    for rival in ("Top-k", "Gumbel"):
-        leads = np.subtract(v.hundred["BayesNCL"], v.hundred[rival])
-        _, low, high = interval(leads[:3])
-        assert low < 0 < high and np.isnan(leads[3:]).all()
-    assert interval(v.over_top_k)[1] > 0  # with stored statistics
-    ten = {name: means["BayesNCL"] - means["NCL"] for name, means in v.ten.items()}
-    assert 56.50 - 53.82 < ten["consistency"] < ten["consistency_shuffled"]  # the first is the paper's
-    assert ten["consistency"] < v.ten["consistency"]["NCL"] / 4
+def check_what_reproduces(v):
+    assert v.theirs[SC]["BayesNCL"] > 2 * v.theirs[SC]["NCL"]
+    assert v.found.paper_gain / 3 < v.found.gain < v.found.paper_gain  # "a clear gain"
+    falling = ["entropy_sum", "entropy_mean", "entropy_freq", "active_ratio"]
+    assert (rise(v.ours)[falling] < 0).all() and (rise(v.theirs)[falling] < 0).all()
+    assert (v.ours.active_ratio - v.theirs.active_ratio).abs().max() < 0.05
+    assert v.ours.linear_top1["BayesNCL"] < v.theirs.linear_top1["BayesNCL"] - 1
+    ours = v.retrieval.loc[v.table_11.index]
+    assert v.table_11.count().sum() == 12 and (ours - v.table_11).abs().max(axis=None) < 2
+    assert (np.sign(rise(ours.T)) == np.sign(rise(v.table_11.T))).all()  # "at the same places"
 
-    ncl, gated = v.ends["NCL"], v.ends["BayesNCL"]
-    sc, rare = v.course["consistency"], v.course["near_silent"]
-    peak = sc.index(max(sc))
-    assert peak < 5 and rare[peak] > 2 * rare[-1] and v.course["dead"][-1] > v.course["dead"][peak]
-    assert v.together > 0.9 and gated["near_silent"] > 10 > ncl["near_silent"]
-    assert gated["consistency_gate_off"] > 0.2 * ncl["consistency"] + 0.8 * gated["consistency"]
 
-    cifar = v.lines["cifar100"]
-    assert cifar["correlation"] > 0.9 and abs(cifar["slope"] - 0.9) < 0.05
-    assert cifar["intercept"] < v.paper_sc["NCL"] and v.lines["cifar10"]["slope"] < 0.5
-    assert v.lines["imagenet100"]["correlation"] < 0.6
+def check_that_it_is_chance(v):
+    found = v.found
+    assert 0.8 < found.shuffled / found.gain < 1.25  # "about as large"
+    assert found.held_out[1] < found.held_out[0] and -0.5 < found.detection[1] - found.detection[0] < 0.5
+    lost = found.working[0] - found.working[1]
+    assert lost > found.rare[1] - found.rare[0] > lost / 2 > 10  # "most of the lost ones still flicker"
+    assert v.rare[SC] / 2 < v.rare["shuffled"] < v.rare[SC]
+    assert v.size["rare_size"] < v.size["working_size"] / 100
+
+    gains = v.sweep["BayesNCL"] - v.sweep["NCL"]
+    assert gains[SC].loc[found.cutoff :].max() < found.gain / 5  # "it goes", and stays gone
+    assert gains.stored_sc[0.003] < found.gain / 5  # in the other mode too
+    for arm in ("NCL", "BayesNCL"):
+        assert abs(v.sweep[arm].working.iloc[0] - v.sweep[arm].working[found.cutoff]) < 0.5
+    assert found.passed > 0.99 and abs(v.forced) < 0.2
+
+
+def check_every_pair(v):
+    pairs = v.pairs
+    assert pairs.gain.corr(pairs.shuffled) > 0.95 and (pairs.gain - pairs.shuffled).abs().mean() < 1.5
+    assert pairs.working.notna().all() and set(pairs.suffix[pairs.working >= 0]) == {" uncentred"}
+    _, low, high = interval(pairs.gain[pairs.study == "lasting"])
+    assert low < 0 < high and (pairs.gain[pairs.study == "dinov2"] < 0).all()
+    (narrow,) = pairs[pairs.study == "depth"].itertuples()
+    assert 0 < narrow.shuffled < narrow.gain < 3 and -30 < narrow.working < 0
+    assert (v.pretrained.gain > v.pretrained.shuffled + 5).all()  # "beats chance"
+
+
+def check_the_papers_tables(v):
+    for means in (v.ours, v.theirs):
+        assert means.entropy_mean["BayesNCL"] > means.entropy_sum["BayesNCL"] + 0.1
+    hundred, ten, imagenet = v.lines
+    assert hundred["correlation"] > 0.9 and abs(hundred["slope"] - 0.9) < 0.05
+    assert 0 < v.theirs[SC]["NCL"] - hundred["intercept"] < 2
+    assert abs(v.implied[0] - v.implied[1]) < 5
+    assert ten["slope"] < 0.5 and imagenet["correlation"] < 0.6
+
+    assert v.imagenet["whole"] > v.found.paper_gain and v.imagenet["rest"] > 0.75 * v.imagenet["whole"]
+    assert v.resnet50 == [0, 0]
+    assert v.widest["rest"] > 0.75 * v.widest["whole"] and v.wide_chance > 0.9 * v.widest["whole"]
+    gain, shuffled = v.tiny
+    assert interval(gain)[1] > 0 and np.mean(shuffled) > 0.9 * np.mean(gain)

@@ -5,10 +5,10 @@ function draw(stage, value, data, index) {
   models.forEach(([name, model], side) => {
     const scatter = chart(sides[side], {
       x: [0.8, 2 * data.images], xlog: true, y: [0, 100], height: 200,
-      title: name, xlabel: "test images on which it is active", ylabel: "its SC (%)",
+      title: name, xlabel: "test images on which a feature fires", ylabel: "its SC (%)",
     });
-    scatter.bar(0.8, 9.5, 0, 100, "var(--faint)", { opacity: 0.6 });
-    scatter.dots(model.dimensions[at].filter(([support]) => support > 0), colours[name], 2.8, { opacity: 0.5 });
+    scatter.bar(0.8, data.working - 0.5, 0, 100, "var(--faint)", { opacity: 0.6 });
+    scatter.dots(model.features[at].filter(([support]) => support > 0), colours[name], 2.8, { opacity: 0.5 });
   });
 
   const course = chart(stage, {
@@ -23,13 +23,13 @@ function draw(stage, value, data, index) {
   }
   legend(stage, [
     ...models.map(([name]) => [name, colours[name]]),
-    ["rare: under ten images", "var(--faint)"],
+    [`rare: under ${data.working} images`, "var(--faint)"],
     ["dashed: labels shuffled", "transparent"],
   ]);
 
-  return "One seed of each model. SC is semantic consistency. " + models
+  return "One seed. " + models
     .map(([name, model]) =>
-      `${name}: SC ${model.consistency[at].toFixed(1)}%, or ${model.consistency_shuffled[at].toFixed(1)}% with ` +
-      `shuffled labels. Rare dimensions: ${model.near_silent[at]}. Never active: ${model.dead[at]}.`)
+      `${name} has ${model.working[at]} working features, ${model.rare[at]} rare and ${model.dead[at]} dead, ` +
+      `and an SC of ${model.consistency[at].toFixed(1)}%.`)
     .join(" ");
 }

@@ -1,4 +1,4 @@
-"""The argument's table and the figure over time, with none, some or all of the rows of `lasting`."""
+"""The appendix's table and the figure over time, with none, some or all of the rows of `lasting`."""
 
 import math
 
@@ -6,12 +6,12 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 
-from bayesncl_book import argument, cause, tables
+from bayesncl_book import argument, cause
 from bayesncl_book.studies import records, shipped
 from bayesncl_lite.data import cifar
 from bayesncl_lite.scoring.table import class_scores
 
-ARMS = {"NCL": (5, 0.9), "BayesNCL": (9, 0.86), "starts open": (6, 0.7)}  # SC at seed 0, and the live share
+ARMS = {"NCL": (5, 0.9), "BayesNCL": (9, 0.86), "starts open": (6, 0.7)}  # SC at seed 0, and the active ratio
 
 
 @pytest.fixture
@@ -22,10 +22,10 @@ def lasting(monkeypatch):
     def row(arm, seed):
         sc, live = ARMS[arm]
         scores = {"consistency": sc * (seed + 1), "consistency_shuffled": sc / 2, "active_ratio": live}
-        course = {"step": "10 20", "consistency": "3 4", "near_silent": "1 0", "dead": "0 1"}
+        course = {"step": "10 20", "consistency": "3 4", "consistency_shuffled": "1 2"}
         return {
             **{"scale": "paper-cifar", "dataset": "cifar100", "arm": arm, "seed": seed, "passed": 1},
-            **{"dim_support.1": "60 50 3", "dim_support": "70 20 0", **dict.fromkeys(scores, 0)},
+            **{"dim_support.1": "60 50 3", "dim_support.2": "70 20 0", **dict.fromkeys(scores, 0)},
             **{f"batch_statistics.{name}": value for name, value in scores.items()},
             **{f"course.{name}": value for name, value in course.items()},
         }
@@ -54,18 +54,13 @@ def test_row_i_fills_in_as_its_runs_come(lasting, count, cells):
     lines = argument.lines()
     assert lines["I"].cells()[1:] == cells and math.isfinite(lines["I"].gain.low) == (count > 4)
     assert ("fewer seeds" in argument.notes({"I": lines["I"]})) == (count == 5)
-    assert ("only I" in argument.like_the_paper(lines)) == (count > 1)
-    assert len(cause.courses_to_draw()) == 5
 
 
-def test_the_figure_counts_usable_dimensions_wherever_a_run_has_their_supports(lasting):
+def test_the_figure_counts_working_rare_and_dead_features_from_their_supports(lasting):
     lasting(2)
-    rows = argument.OURS["I"].rows()
-    figure = cause.over_time({"whole": rows, "only the end": rows.drop(columns="dim_support.1")})
+    figure = cause.over_time({"whole": argument.OURS["I"].rows()})
     plt.close(figure)
-    drawn = [axis.lines[0].get_ydata().tolist() for axis in figure.axes]
-    assert drawn[:4] == [[3, 4], [2, 1], [1, 0], [0, 1]]
-    assert drawn[5] == pytest.approx([math.nan, 1], nan_ok=True)
+    assert [axis.lines[0].get_ydata().tolist() for axis in figure.axes] == [[3, 4], [2, 1], [1, 1], [0, 1]]
 
 
 def test_a_gain_that_is_not_scored_as_the_authors_score_is_marked():
@@ -93,12 +88,3 @@ def test_a_lead_takes_only_the_seeds_that_have_both_arms(lasting):
     rows.loc[rows.arm == "NCL", "course.consistency"] = ["3 4", "50 50"]
     rows.loc[rows.arm == "BayesNCL", "course.consistency"] = "9 5"
     assert cause.lead(rows, "BayesNCL").consistency.to_dict() == {10: 6, 20: 1}
-
-
-def test_each_seed_has_its_own_peak(lasting):
-    lasting(7)
-    rows = argument.OURS["I"].rows().sort_values("seed")
-    rows.loc[rows.arm == "BayesNCL", "course.consistency"] = ["9 2", "4 7"]
-    peak, end = cause.peak_and_end(rows, "BayesNCL")
-    assert peak[["step", "consistency"]].to_numpy().tolist() == [[10, 6], [20, 3]]
-    assert tables.listed(end.consistency, "+.1f") == "−2.0 and +3.0"
