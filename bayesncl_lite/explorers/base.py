@@ -1,4 +1,4 @@
-"""What all explorers share: sliders with fixed stops, precomputed data, and one script that draws."""
+"""What all explorers share: sliders with fixed stops, precomputed data, and scripts that draw."""
 
 import json
 import math
@@ -45,8 +45,9 @@ class Slider:
 class Explorer(anywidget.AnyWidget):
     """Sliders, a drawing and a sentence. Display it on its own: inside a box widget a built page is blank.
 
-    The file `script` defines `draw(stage, value, data, index)`, which fills the element `stage` and
+    One of the `scripts` defines `draw(stage, value, data, index)`, which fills the element `stage` and
     returns the sentence. `value` and `index` give each slider's stop and its position, by name.
+    A style sheet of the same name beside a script is included.
     """
 
     # A trait that is `saved` goes into the copy that needs no kernel.
@@ -55,9 +56,11 @@ class Explorer(anywidget.AnyWidget):
     data: Any = traitlets.Dict().tag(sync=True, saved=True)
     _copy: DisplayHandle | None = None
 
-    def __init__(self, name: str, sliders: Sequence[Slider], data: dict[str, Any], script: Path) -> None:
-        self._esm = "\n".join(file.read_text(encoding="utf-8") for file in (_HERE / "base.js", script))
-        sheets = (_HERE / "base.css", script.with_suffix(".css"))
+    def __init__(self, name: str, sliders: Sequence[Slider], data: dict[str, Any], *scripts: Path) -> None:
+        # The code must be whole before the widget opens, since the browser runs each version that it is sent.
+        files = (_HERE / "base.js", *scripts)
+        self._esm = "\n".join(file.read_text(encoding="utf-8") for file in files)
+        sheets = (file.with_suffix(".css") for file in files)
         self._css = "\n".join(sheet.read_text(encoding="utf-8") for sheet in sheets if sheet.exists())
         super().__init__(name=name, sliders=[plain(asdict(slider)) for slider in sliders], data=plain(data))
         self._live = f"explorer-{uuid.uuid4().hex}"

@@ -15,7 +15,7 @@ from bayesncl_lite.readers import load_data
 from bayesncl_lite.refit import refit_gate
 from bayesncl_lite.runs.encoding import head_stages, split_features
 from bayesncl_lite.runs.folder import Run
-from bayesncl_lite.scoring.controls import NEAR_SILENT
+from bayesncl_lite.scoring.controls import MIN_SUPPORT
 from bayesncl_lite.system import UserError
 
 TRAINED_ON = {"cifar100": "cifar100", "cifar10": "cifar100", "scenes": "scenes"}  # by the pictures shown
@@ -108,7 +108,7 @@ class Gallery:
         return Gated(*head_stages(model, h, ("z", "mask")))
 
     def dimensions(self, gated: Gated) -> pd.DataFrame:
-        """A row for each dimension that is ever active after its gate, the highest SC first."""
+        """A row for each feature that is ever active after its gate, the highest SC first."""
         true, shuffled = (metrics.per_dimension(gated.g, labels) for labels in (self.labels, self.shuffled))
         columns = {
             "support": true.support,
@@ -128,8 +128,8 @@ class Gallery:
         return {
             "gates open (%)": 100 * opened,
             "let through (%)": 100 * passed,
-            "dimensions in use": len(table),
-            "rare": int((table.support < NEAR_SILENT).sum()),
+            "working": int((table.support >= MIN_SUPPORT).sum()),
+            "rare": int((table.support < MIN_SUPPORT).sum()),
             "SC (%)": table.sc.mean(),
             "SC, shuffled (%)": table.sc_shuffled.mean(),
         }

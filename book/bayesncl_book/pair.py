@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from bayesncl_book.gallery import Gallery, Gated
-from bayesncl_book.sheet import Sheet, SheetExplorer, prior_slider
+from bayesncl_book.sheet import Sheet, prior_slider, sheet_explorer
 from bayesncl_lite import metrics
 from bayesncl_lite.data import scenes
 from bayesncl_lite.explorers.base import Explorer
@@ -20,6 +20,7 @@ from bayesncl_lite.system import UserError
 BLUE_OVER_RED = 30  # of 255, in a pixel that counts as sky
 PAIRS, SWITCHES, TILES = 4, 3, 4
 FIRST_SHOWN = 1  # of the photographs, the pair whose bird and plane are easiest to make out
+ALIKE = 0.2  # a mean similarity below this is not worth the word
 PREVALENCE_FLOOR = 0.01  # or IPW would give a feature that seldom fires a huge weight
 WAYS = {
     "plain": lambda gated: gated.z,
@@ -97,13 +98,26 @@ class Skies:
         if self.photographs:
             return (
                 f"CIFAR-10's test set has {count} whose whole border is blue. The pairs shown are the "
-                f"bluest, and {mean}. The models were trained on CIFAR-100 for the paper's 39,000 steps, "
-                "on a small frozen backbone."
+                f"bluest, and {mean}. The models are the frozen network's, trained on CIFAR-100."
             )
         return (
             f"These generated scenes have {count} in the sky. The pairs shown are those that the briefly "
             f"trained models find most alike, and {mean}. For photographs, run `bayesncl download cifar10`, "
             "and then this page again."
+        )
+
+    def gate_effect(self, gated: Gated) -> str:
+        """What a model's gate does to the mean similarity of all pairs, in Markdown."""
+        before, after = self.similarity(gated.z), self.similarity(gated.g)
+        if before < ALIKE:
+            finding = "Here most birds and planes differ even without the gate, so it has little to fix."
+        elif after < ALIKE:
+            finding = "The gate sets the birds and the planes apart."
+        else:
+            finding = "The gate leaves the birds and the planes alike."
+        return (
+            f"**{finding}** Their mean similarity is {before:.2f} before the gate and {after:.2f} after it. "
+            f"With pictures on other backgrounds, the birds' is {self.to_others(gated.g):.2f}."
         )
 
     def parts(self, features: Tensor) -> Tensor:
@@ -163,7 +177,7 @@ def pair_explorer(skies: Skies, ways: Sequence[str] = ("plain", "gate", "ipw")) 
         "states": [states(key, gated) for key, gated in models.items()],
     }
     sliders = [prior_slider(gallery)] if "gate" in ways else []
-    return SheetExplorer("pair", sliders, data, "pair.js", sheet)
+    return sheet_explorer("pair", sliders, data, "pair.js", sheet)
 
 
 def _shared(gated: Gated, bird: int, plane: int) -> list[int]:
@@ -182,12 +196,16 @@ def _switched(
         g = unit(features.index_fill(1, off, 0))  # [N, K]
         to_bird = g @ g[bird]
         to_bird[bird] = 0
+        closeness, nearest = to_bird.topk(TILES)
+        nearest = nearest[closeness > metrics.ACTIVE]
         outcomes.append(
             {
                 "parts": [round(part, 3) for part in (g[bird, shared] * g[plane, shared]).tolist()],
                 "similarity": round(to_bird[plane].item(), 4),
                 "mean": round(skies.similarity(g), 4),
                 "nearest": sheet.top(to_bird, TILES),
+                "birds": int(skies.is_bird[nearest].sum()),
+                "match": int((g[nearest].sum(dim=0) * g[bird]).argmax()),  # what brings them nearest
             }
         )
     return outcomes

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayesncl_book.gallery import Gallery, Gated
-from bayesncl_book.sheet import Sheet, SheetExplorer, prior_slider
+from bayesncl_book.sheet import Sheet, prior_slider, sheet_explorer
 from bayesncl_lite import metrics
 from bayesncl_lite.explorers.base import Explorer
 from bayesncl_lite.readers.pictures import data_url
@@ -12,7 +12,7 @@ from bayesncl_lite.scoring.controls import MIN_SUPPORT
 from bayesncl_lite.system import UserError
 
 OF_CIFAR100 = ("tiger", "rocket", "sunflower", "whale", "bus", "butterfly", "castle", "apple")
-LISTED = 12  # features that are shown with their pictures
+LISTED = 9  # passing features that are shown with their pictures, after all the blocked ones
 
 
 def source(gallery: Gallery) -> str:
@@ -20,7 +20,8 @@ def source(gallery: Gallery) -> str:
     if gallery.photographs:
         return (
             f"These are from the {len(gallery.images):,} test photographs of CIFAR-100. "
-            "The models were trained for the paper's 39,000 steps, on a small frozen backbone."
+            "The models are the frozen network's: only their last layers were trained, "
+            "for the paper's 39,000 steps."
         )
     return (
         "CIFAR-100 is not in the data folder, so these are generated scenes and a briefly trained model. "
@@ -48,11 +49,13 @@ def pictures_explorer(gallery: Gallery, rows: Sequence[int] | None = None) -> Ex
         def state(row: int) -> dict[str, Any]:
             z = features[row]
             firing = z.argsort(descending=True, stable=True)[: int((z > metrics.ACTIVE).sum())].tolist()
+            blocked = [k for k in firing if not gated.mask[row, k]]
+            passing = [k for k in firing if gated.mask[row, k]]
             return {
                 "mask": "".join(str(int(gate)) for gate in gated.mask[row].tolist()),
                 "firing": firing,
                 "leftovers": (leftovers & (gated.z[row] > metrics.ACTIVE)).nonzero().flatten(),
-                "listed": [[k, z[k], sheet.top(features[:, k], 4)] for k in firing[:LISTED]],
+                "listed": [[k, z[k], sheet.top(features[:, k], 4)] for k in blocked + passing[:LISTED]],
             }
 
         return {"shares": gated.shares(), "states": [state(row) for row in rows]}
@@ -62,11 +65,11 @@ def pictures_explorer(gallery: Gallery, rows: Sequence[int] | None = None) -> Ex
         "priors": list(gallery.priors),
         "by_prior": [model(gated) for gated in gallery.priors.values()],
     }
-    return SheetExplorer("pictures", [prior_slider(gallery)], data, "pictures.js", sheet)
+    return sheet_explorer("pictures", [prior_slider(gallery)], data, "pictures.js", sheet)
 
 
 def dimensions_explorer(gallery: Gallery, compare: bool = True) -> Explorer:
-    """Click a dimension for its pictures, and shuffle the labels. `compare` offers the other models too."""
+    """Click a feature for its pictures, and shuffle the labels. `compare` offers the other models too."""
     sheet, found = Sheet(gallery), {}
     for title, gated in (gallery.arms if compare else {"BayesNCL": gallery.bayesncl}).items():
         table, g = gallery.dimensions(gated), gated.g
@@ -81,4 +84,4 @@ def dimensions_explorer(gallery: Gallery, compare: bool = True) -> Explorer:
         "labels_shuffled": gallery.shuffled[list(sheet.places)],
         "min_support": MIN_SUPPORT,
     }
-    return SheetExplorer("dimensions", [], data, "pictures.js", sheet)
+    return sheet_explorer("dimensions", [], data, "pictures.js", sheet)

@@ -41,15 +41,11 @@ class Sheet:
         }
 
 
-class SheetExplorer(Explorer):
+def sheet_explorer(
+    name: str, sliders: Sequence[Slider], data: dict[str, Any], script: str, sheet: Sheet
+) -> Explorer:
     """An explorer whose script, in `scripts/`, can use `sheet.js`. Its data gains the entry `sheet`."""
-
-    def __init__(
-        self, name: str, sliders: Sequence[Slider], data: dict[str, Any], script: str, sheet: Sheet
-    ) -> None:
-        super().__init__(name, sliders, data | {"sheet": sheet.packed()}, SCRIPTS / script)
-        self._esm += (SCRIPTS / "sheet.js").read_text(encoding="utf-8")
-        self._css += (SCRIPTS / "sheet.css").read_text(encoding="utf-8")
+    return Explorer(name, sliders, data | {"sheet": sheet.packed()}, SCRIPTS / script, SCRIPTS / "sheet.js")
 
 
 def prior_slider(gallery: Gallery) -> Slider:

@@ -16,6 +16,7 @@ import bayesncl_lite as bl
 from bayesncl_book import gallery as galleries
 from bayesncl_book import models, pair, pictures
 from bayesncl_lite.data import cifar
+from bayesncl_lite.explorers.base import Explorer
 from bayesncl_lite.metrics import ACTIVE
 from bayesncl_lite.readers.pictures import data_url
 from bayesncl_lite.refit import refit_gate
@@ -103,6 +104,37 @@ def test_a_switch_takes_its_feature_out_of_the_similarity_and_the_nearest_pictur
             assert row_drawn(page.locator(".pair-nearest .sheet-tile").first, skies.gallery) == nearest
     page.locator("[name=prior]").press("Home")  # another model has other features
     assert all(switch.is_checked() for switch in switches.all())
+
+
+def test_the_pair_says_why_a_switch_changes_the_nearest_pictures(show, skies):
+    page, g = show("pair"), skies.gallery.priors[0.8].g
+    bird, switch = skies.shown[pair.FIRST_SHOWN][0], page.locator("[name=feature]").first
+
+    def match(features):
+        nearest = (features @ features[bird]).index_fill(0, torch.tensor(bird), 0).topk(pair.TILES).indices
+        return int((features[nearest] * features[bird]).sum(dim=0).argmax())
+
+    def birds_drawn():
+        return page.locator(".pair-nearest .sheet-strip small").all_inner_texts().count("bird")
+
+    before, off = birds_drawn(), int(switch.get_attribute("value"))
+    assert (
+        page.inner_text(".pair-why") == f"Birds: {before} of 4. They match this bird mostly on #{match(g)}."
+    )
+    switch.uncheck()
+    why = page.inner_text(".pair-why")
+    assert why.startswith(f"Birds: {birds_drawn()} of 4 with #{off} off, and {before} before.")
+    assert why.endswith(f"#{match(F.normalize(g.index_fill(1, torch.tensor(off), 0)))}.")
+
+
+@pytest.mark.parametrize(
+    ("shared", "gate_open", "words"), [(1.0, 1.0, "alike"), (1.0, 0.0, "apart"), (0.2, 1.0, "little to fix")]
+)
+def test_birds_and_planes_are_called_alike_only_if_they_are(skies, shared, gate_open, words):
+    is_bird = skies.is_bird.float()
+    z = F.normalize(torch.stack([torch.full_like(is_bird, shared), is_bird, 1 - is_bird], dim=1))
+    mask = torch.tensor([gate_open, 1, 1]).expand_as(z)
+    assert words in skies.gate_effect(galleries.Gated(z, mask))
 
 
 def test_the_pairs_follow_the_stated_rule(skies):
@@ -203,8 +235,11 @@ def test_a_photograph_is_followed_through_the_slider(show, gallery):
             "all => all.map(f => [+f.dataset.dimension, f.dataset.fate])"
         )
         firing = kinds.count("passes") + kinds.count("blocked")
-        strongest = (gated.z[row] * ~gated.leftovers).topk(min(firing, pictures.LISTED)).indices.tolist()
-        assert listed == [[k, kinds[k]] for k in strongest]
+        by_strength = [[k, kinds[k]] for k in gated.z[row].argsort(descending=True).tolist()]
+        blocked, passing = (
+            [each for each in by_strength if each[1] == kind] for kind in ("blocked", "passes")
+        )
+        assert listed == blocked + passing[: pictures.LISTED]
         strips = page.locator("[data-fate] button").evaluate_all("all => all.map(strip => strip.innerHTML)")
         assert len(set(strips)) == len(listed)  # no two features show the same pictures
         sentence = page.inner_text("output")
@@ -214,6 +249,25 @@ def test_a_photograph_is_followed_through_the_slider(show, gallery):
     assert closed[0] > closed[-1] + 20
     tile = page.locator("[data-fate] .sheet-tile").first
     assert row_drawn(tile, gallery) == gated.z[:, listed[0][0]].argmax()
+
+
+def test_every_blocked_feature_of_every_picture_is_listed_first(gallery):
+    models, seen = pictures.pictures_explorer(gallery).data["by_prior"], 0
+    for gated, model in zip(gallery.priors.values(), models, strict=True):
+        for row, state in zip(pictures.offered(gallery), model["states"], strict=True):
+            blocked = (
+                ((gated.z[row] > ACTIVE) & (gated.mask[row] == 0) & ~gated.leftovers).nonzero().flatten()
+            )
+            assert sorted(k for k, *_ in state["listed"][: len(blocked)]) == blocked.tolist()
+            seen += len(blocked)
+    assert seen > 0
+
+
+def test_an_explorer_has_all_its_code_when_its_widget_opens(gallery, monkeypatch):
+    sent = []
+    monkeypatch.setattr(Explorer, "open", lambda self: sent.append((self._esm, self._css)))
+    explorer = pictures.dimensions_explorer(gallery, compare=False)
+    assert sent == [(explorer._esm, explorer._css)] and "function choices(" in explorer._esm
 
 
 @pytest.mark.parametrize("prior", [0.2, 0.4])
@@ -227,7 +281,7 @@ def test_a_leftover_has_lost_its_weights(gallery, prior):
     assert ((gated.z > ACTIVE).any(dim=0) == in_use | gated.leftovers).all()
 
 
-def test_shuffling_spares_the_dimension_with_one_picture_and_not_the_detector(show):
+def test_shuffling_spares_the_feature_with_one_picture_and_not_the_detector(show):
     page = show("dimensions")
     page.locator("[name=dimension]").first.click()
     mine, detector = page.locator(".pictures-card").all()

@@ -152,11 +152,7 @@ def test_scores_match_the_package(in_page, data):
     assert 0 < wanted.near_silent < wanted.usable < live.sum() < len(live)  # every kind of dimension is here
     assert found["support"] == each.support[live].tolist()
     assert found["real"]["each"] == pytest.approx(each.consistency[live].tolist())
-    assert (found["usable"], found["rare"], found["dead"]) == (
-        wanted.usable,
-        wanted.near_silent,
-        (~live).sum(),
-    )
+    assert (found["usable"], found["dead"]) == (wanted.usable, (~live).sum())
     assert found["gatesOpen"] == pytest.approx(encoding.mask.mean().item())
     assert 1 > found["passed"] == pytest.approx(share_passed(encoding.z, encoding.mask).item())
     for name in ("consistency", "purity"):
@@ -208,7 +204,7 @@ def train_a_little(page):
 
 def last_row(page):
     cells = [float(text.strip("%")) for text in page.locator("tbody tr:last-child td").all_inner_texts()]
-    return dict(zip(("sc", "chance", "purity", "usable", "rare", "open", "passed"), cells, strict=True))
+    return dict(zip(("sc", "chance", "purity", "working", "rare", "open", "passed"), cells, strict=True))
 
 
 def test_a_reader_trains_the_gate_to_its_end_by_keyboard_and_finds_the_effect(page):
@@ -220,7 +216,12 @@ def test_a_reader_trains_the_gate_to_its_end_by_keyboard_and_finds_the_effect(pa
     assert (
         page.locator("svg").first.bounding_box()["y"] < page.locator("[name=train]").bounding_box()["y"] + 150
     )
-    assert found["sc"] > ncl.consistency.max() and found["rare"] > ncl.near_silent.max()
+    assert found["sc"] > ncl.consistency.max() and found["working"] < ncl.usable.min()
+    assert found["rare"] > 256 - ncl.usable.min()
+    dead = 256 - found["working"] - found["rare"]
+    assert f"{found['working']:.0f} working, {found['rare']:.0f} rare, {dead:.0f} dead" in page.inner_text(
+        "output"
+    )
     assert found["chance"] - ncl.consistency_shuffled.mean() > (found["sc"] - ncl.consistency.mean()) / 2
     loss = float(re.search(r"loss ([\d.]+\d)", page.inner_text("output"))[1])
     assert loss == pytest.approx(gated.final_loss.mean(), abs=0.05)  # so its batches are as the package's
@@ -301,7 +302,7 @@ def test_finished_runs_outlast_stopped_ones_a_reload_back_and_a_clear_that_is_un
     expect(rows).to_have_count(1)
 
 
-def test_no_control_ends_a_run_and_a_step_starts_a_new_one(page):
+def test_only_reset_ends_a_run(page):
     notice, rows = page.locator(".playground-notice"), page.locator("tbody th")
     train_a_little(page)
     swipe(page.locator("[name=gate_start]"), 0, -60)
@@ -316,7 +317,11 @@ def test_no_control_ends_a_run_and_a_step_starts_a_new_one(page):
     page.click("[name=step-2]")
     train_a_little(page)
     page.press("[name=prior]", "Home")
-    page.click("[name=step-2]")
+    for step in (1, 4, 5, 3, 2):
+        page.click(f"[name=step-{step}]")
+        expect(page.locator("output")).to_contain_text("p 0.1, seed 1 (changed in training): paused at step")
+        expect(notice).to_contain_text("this one goes on unchanged. Reset stops it")
+    page.click("[name=reset]")
     expect(page.locator("output")).to_contain_text("BayesNCL, seed 1: untrained")
     expect(notice).to_contain_text("(changed in training) was stopped")
 

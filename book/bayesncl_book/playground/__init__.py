@@ -38,8 +38,7 @@ _COLUMNS = {
     "consistency": "SC",
     "consistency_shuffled": "chance",
     "purity": "purity",
-    "usable": "usable",
-    "near_silent": "rare",
+    "usable": "working",
 }
 
 

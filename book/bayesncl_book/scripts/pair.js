@@ -28,6 +28,15 @@ function drawFeature(stage, parent, data, feature, i, part) {
   strip(row, data.sheet, feature.top, `The pictures that excite #${feature.k} most`);
 }
 
+/** Why these pictures are the bird's nearest. `before` is the outcome with every feature on. */
+function whyNearest(now, before, off) {
+  const birds = `Birds: ${now.birds} of ${now.nearest.length}`;
+  if (!off.length) return `${birds}. They match this bird mostly on #${now.match}.`;
+  const reason = now.match === before.match ? `They still match it mostly on #${now.match}.`
+    : `The earlier ones matched it mostly on #${before.match}. The features that are left now choose them, above all #${now.match}.`;
+  return `${birds} with ${listed(off)} off, and ${before.birds} before. ${reason}`;
+}
+
 function draw(stage, value, data, index) {
   const chosen = choices(stage, data.sheet, { pair: data.first_shown, measure: Math.max(data.ways.indexOf("gate"), 0) });
   // Another pair, or another model, has other features to switch.
@@ -64,11 +73,14 @@ function draw(stage, value, data, index) {
   if (features.some(({ name }) => name)) note += " *Model-labelled from its pictures.";
   add(right, "small", { class: "pair-heading" }, note);
 
+  const off = features.filter((_, i) => chosen.off & (1 << i)).map(({ k }) => `#${k}`);
   const nearest = add(body, "div", { class: "pair-nearest" });
   add(nearest, "small", { class: "pair-heading" }, now.nearest.length ? "The test pictures nearest to this bird. Press to enlarge." : "This bird has no feature left.");
-  if (now.nearest.length) strip(nearest, data.sheet, now.nearest, "The pictures nearest to this bird");
+  if (now.nearest.length) {
+    strip(nearest, data.sheet, now.nearest, "The pictures nearest to this bird");
+    add(nearest, "small", { class: "pair-heading pair-why" }, whyNearest(now, outcomes[chosen.measure][0], off));
+  }
 
-  const off = features.filter((_, i) => chosen.off & (1 << i)).map(({ k }) => `#${k}`);
   let setting = value.prior ? `At p = ${value.prior}` : "In NCL";
   if (off.length) setting += `, with ${listed(off)} off`;
   return `${setting}, this pair's similarity is ${two(now.similarity)} ${SAID[data.ways[chosen.measure]]}. `

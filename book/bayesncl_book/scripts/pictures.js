@@ -1,4 +1,4 @@
-// Two explorers: a picture beside its gates and features, and a dimension beside its pictures.
+// Two explorers: a picture beside its gates and features, and a feature beside its pictures.
 
 const percent = (share) => `${Math.round(100 * share)}%`;
 const counted = (count, noun) => `${count.toLocaleString("en-GB")} ${noun}${count === 1 ? "" : "s"}`;
@@ -44,7 +44,7 @@ function drawPicture(stage, value, data, index) {
   }
   sharesByPrior(side, data, index.prior);
 
-  add(below, "small", {}, "The features that fire, strongest first, each with its value and the test pictures that excite it most. Press them to enlarge.");
+  add(below, "small", {}, "Every blocked feature, then the strongest that pass. Each has its value, and the test pictures that excite it most. Press them to enlarge.");
   const list = add(below, "div", { class: "pictures-features" });
   for (const [k, z, top] of listed) {
     const feature = add(list, "div", { "data-dimension": k, "data-fate": kinds[k] }), caption = add(feature, "span");
@@ -53,11 +53,11 @@ function drawPicture(stage, value, data, index) {
     if (kinds[k] === "blocked") add(caption, "b", {}, "blocked");
     strip(feature, data.sheet, top, `The pictures that excite #${k} most`);
   }
-  const rest = firing.slice(listed.length), stopped = rest.filter((k) => kinds[k] === "blocked").length;
-  if (rest.length) add(below, "small", {}, `And ${counted(rest.length, "fainter feature")}, with ${stopped} blocked. `);
+  const rest = firing.length - listed.length;
+  if (rest) add(below, "small", {}, `Not listed: ${counted(rest, "weaker feature")} whose gate is open. `);
   if (leftovers.length) {
     add(below, "small", { class: "pictures-leftovers" }, `Left out: ${counted(leftovers.length, "leftover")}. `
-      + "They are faint, their gates never open, and they have no pictures of their own.");
+      + "Their values are small, their gates never open, and they have no pictures of their own.");
   }
 
   const through = firing.length ? `, so ${percent(count("passes") / firing.length)} are let through` : "";
@@ -78,9 +78,9 @@ function drawDimensions(stage, _, data) {
   const shuffle = (checked) => choose(stage, "shuffle", checked, "[name=shuffle]");
   checkbox(bar, { name: "shuffle" }, chosen.shuffle, shuffle).append("Shuffle the labels");
 
-  add(stage, "small", {}, "A square for each dimension in use, filled up to its SC. A full square scores 100%.");
+  add(stage, "small", {}, "A square for each feature that ever fires, filled up to its SC. A full square scores 100%.");
   buttons(stage, stage, "dimension", dimensions, (button, dimension) => {
-    button.setAttribute("aria-label", `dimension ${dimension.k}, SC ${score(dimension)}`);
+    button.setAttribute("aria-label", `feature ${dimension.k}, SC ${score(dimension)}`);
     button.style.setProperty("--sc", `${read(dimension, "sc")}%`);
   });
 
@@ -98,8 +98,8 @@ function drawDimensions(stage, _, data) {
 
   const mean = dimensions.reduce((sum, dimension) => sum + read(dimension, "sc"), 0) / dimensions.length;
   const alone = dimensions.filter(({ support }) => support === 1).length, mine = dimensions[chosen.dimension];
-  return `${title}, with ${chosen.shuffle ? "shuffled" : "the true"} labels: the mean SC of ${dimensions.length} dimensions is ${mean.toFixed(1)}%. `
-    + `It has ${counted(alone, "dimension")} with a single picture.`
+  return `${title}, with ${chosen.shuffle ? "shuffled" : "the true"} labels: the mean SC of ${dimensions.length} features is ${mean.toFixed(1)}%. `
+    + `It has ${counted(alone, "feature")} with a single picture.`
     + (mine ? ` #${mine.k} scores ${score(mine)} on ${counted(mine.support, "picture")}.` : "");
 }
 

@@ -5,10 +5,11 @@ const GATE_STATES = [
   ["closed, silent", [127, 127, 127, 150]], ["open, silent", [127, 127, 127, 30]],
   ["closed, fires: blocked", [213, 94, 0, 255]], ["open, fires", [86, 180, 233, 255]],
 ];
-const RUN_PANEL_HEIGHT = 170;
+const RUN_PANEL_HEIGHT = 170, WORKING_FROM = 50;
 
 const onePlace = (x) => (Number.isFinite(x) ? x.toFixed(1) : "–");
 const grouped = (count) => count.toLocaleString("en-GB");
+const rareCount = ({ usable, dead }, features) => features - usable - dead;
 
 function drawCourse(parent, runs, labelling, score, { steps, least, title }) {
   const along = (run, kind) => run.course.map((scores) => [scores.step, scores[kind][score]]);
@@ -29,12 +30,12 @@ function drawCourse(parent, runs, labelling, score, { steps, least, title }) {
 function drawDimensions(parent, run, labelling, images) {
   const scores = run.course.at(-1), axes = chart(parent, {
     x: [0.7, 1.6 * images], xlog: true, y: [0, 100], yticks: [0, 50, 100], height: RUN_PANEL_HEIGHT,
-    title: `This run's dimensions${labelling === "real" ? "" : ", labels shuffled"}`,
+    title: `This run's features${labelling === "real" ? "" : ", labels shuffled"}`,
     xlabel: "support: test images on which it is active", ylabel: "its SC (%)",
   });
-  axes.bar(0.7, 9.5, 0, 100, "var(--faint)", { opacity: 0.6 });
-  axes.text(2.4, 3, `${scores?.rare ?? ""} rare`);
-  // Rare dimensions often have the same support and SC, so a dot's area counts those that it stands for.
+  axes.bar(0.7, WORKING_FROM - 0.5, 0, 100, "var(--faint)", { opacity: 0.6 });
+  axes.text(2.4, 3, `${scores ? rareCount(scores, run.settings.dimensions) : ""} rare`);
+  // Rare features often have the same support and SC, so a dot's area counts those that it stands for.
   const alike = new Map();
   scores?.support.forEach((count, k) => {
     const key = `${count} ${scores[labelling].each[k]}`;
@@ -45,8 +46,8 @@ function drawDimensions(parent, run, labelling, images) {
 
 function gatesPanel(parent) {
   add(parent, "b", {}, "This run's gates");
-  const canvas = add(parent, "canvas", { role: "img", "aria-label": "A grid of gates, by test image and dimension" });
-  add(parent, "small", {}, "A row is a test image; a column is a dimension.");
+  const canvas = add(parent, "canvas", { role: "img", "aria-label": "A grid of gates, by test image and feature" });
+  add(parent, "small", {}, "A row is a test image; a column is a feature.");
   legend(parent, GATE_STATES.map(([label, [r, g, b, a]]) => [label, `rgb(${r} ${g} ${b} / ${a / 255})`]).reverse());
   return canvas;
 }
@@ -59,9 +60,9 @@ function paintGates(canvas, { gates, settings: { dimensions } }) {
   canvas.getContext("2d").putImageData(image, 0, 0);
 }
 
-function drawRuns(parent, runs, labelling, steps) {
+function drawRuns(parent, runs, labelling, steps, features) {
   const table = add(parent, "table"), head = add(add(table, "thead"), "tr"), body = add(table, "tbody");
-  for (const text of ["run", "SC", "chance", "purity", "usable", "rare", "open", "passed"]) add(head, "th", { scope: "col" }, text);
+  for (const text of ["run", "SC", "chance", "purity", "working", "rare", "open", "passed"]) add(head, "th", { scope: "col" }, text);
   for (const run of runs) {
     const row = add(body, "tr"), name = add(row, "th", { scope: "row" }), last = run.course.at(-1);
     add(name, "i", { style: `background:${run.colour}` });
@@ -69,16 +70,16 @@ function drawRuns(parent, runs, labelling, steps) {
     if (run.step < steps) add(name, "small", {}, ` (${run.stopped ? "stopped, " : ""}at step ${grouped(last?.step ?? 0)})`);
     const cells = !last ? Array(7).fill("–") : [
       ...[last[labelling].consistency, last.chance.consistency, last[labelling].purity].map(onePlace),
-      last.usable, last.rare, ...[last.gatesOpen, last.passed].map((share) => `${Math.round(100 * share)}%`),
+      last.usable, rareCount(last, features), ...[last.gatesOpen, last.passed].map((share) => `${Math.round(100 * share)}%`),
     ];
     for (const text of cells) add(row, "td", {}, text);
   }
 }
 
-function scoresInWords(scores, labelling) {
-  if (!scores.support.length) return "No dimension is active on any image, so there is no score.";
+function scoresInWords(scores, labelling, features) {
+  if (!scores.support.length) return "No feature fires on any image, so there is no score.";
   const { consistency, purity } = scores[labelling];
   return `${labelling === "real" ? "" : "With shuffled labels, "}SC is ${onePlace(consistency)}% (chance ${onePlace(scores.chance.consistency)}%)`
     + (scores.usable ? ` and purity ${onePlace(purity)}% (chance ${onePlace(scores.chance.purity)}%). ` : ". ")
-    + `Rare dimensions: ${scores.rare}. Never active: ${scores.dead}.`;
+    + `Features: ${scores.usable} working, ${rareCount(scores, features)} rare, ${scores.dead} dead.`;
 }

@@ -1,6 +1,6 @@
 // SC and purity, as the package's metrics.py and scoring/controls.py define them.
 
-const ACTIVE = 1e-5, PURITY_IMAGES = 50, RARE_BELOW = 10;
+const ACTIVE = 1e-5, PURITY_IMAGES = 50;
 const CHUNK = 128; // images at a time: small enough to stay in cache
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
@@ -53,7 +53,6 @@ function score(trainer, h, labels, shuffles) {
   return {
     real, shuffled: shuffled[0], chance: { consistency: chance("consistency"), purity: chance("purity") },
     support, gatesOpen, passed, usable: usable.length,
-    rare: support.filter((images) => images < RARE_BELOW).length,
     dead: trainer.settings.dimensions - live.length,
   };
 }

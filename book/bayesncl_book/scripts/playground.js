@@ -10,7 +10,7 @@ const GATE_SLIDERS = [
 // Each step's controls, where they differ from the paper's settings. One without `gate` leaves the run alone.
 const GUIDE = [
   ["Train NCL", { gate: "none" }, "First, the model with no gate. Press Train, and note where SC ends."],
-  ["Add the gate", { gate: "learned" }, "A new run from the same seed, now with the paper's gate. Press Train, and watch the strip of rare dimensions."],
+  ["Add the gate", { gate: "learned" }, "A new run from the same seed, now with the paper's gate. Press Train, and watch the strip of rare features."],
   ["Shuffle the labels", { shuffle: true }, "Nothing to train here. Every test image now has another's label. Which score still tells the runs of steps 1 and 2 apart?"],
   ["Freeze the gate", { gate: "random" }, "This gate keeps its random weights. If the gain needs a gate that learns, it will go. Press Train."],
   ["Start it open", { gate: "learned", gate_start: 0.8 }, "The paper's gate starts about half closed. This one starts open, and may close what it likes. Press Train."],
@@ -36,6 +36,8 @@ function render({ model, el }) {
   const finished = new FinishedRuns(model, storageKey);
   // `stub` is the last run that was stopped early, and `cleared` what Clear runs last took away.
   let run, stub, cleared = [], training = false, guided = 0, failure = "", canvas;
+  let stepWaits = false; // a guided step was chosen during another run
+  const isUnderWay = () => !run.ended && (training || run.step > 0);
 
   function button(parent, name, text, action) {
     const node = add(parent, "button", { type: "button", name }, text);
@@ -52,8 +54,9 @@ function render({ model, el }) {
 
   const stepButtons = GUIDE.map(([title, changes], i) => button(guide, `step-${i + 1}`, `${i + 1}. ${title}`, () => {
     Object.assign(value, changes.gate ? { ...papers, shuffle: false, ...changes } : changes);
-    if (changes.gate && run.name !== nameOfRun(value, paper)) begin();
     guided = i;
+    if (changes.gate) stepWaits = run.name !== nameOfRun(value, paper);
+    if (changes.gate && stepWaits && !isUnderWay()) begin();
   }));
   const ranges = GATE_SLIDERS.map(({ name, label, stops }) => {
     const box = add(sliders, "label"), shown = add(add(box, "span", {}, `${label} `), "b");
@@ -112,7 +115,7 @@ function render({ model, el }) {
       id: run ? run.id + 1 : 0, name: nameOfRun(value, paper), chosen: { ...value }, step: 0, course: [],
       settings: { ...paper, ...numbers, method, gate_lr_ratio }, stoppedAnother: stopped,
     };
-    training = false;
+    training = stepWaits = false;
     tell();
   }
 
@@ -123,10 +126,10 @@ function render({ model, el }) {
     show();
   }
 
-  /** Whether the controls ask for other initial weights than this run had. */
+  /** Whether the controls ask for another run: a guided step's, or one from other initial weights. */
   function isWaiting() {
     const fixed = value.gate === "none" ? ["gate", "seed"] : ["gate", "seed", "gate_start"];
-    return fixed.some((name) => value[name] !== run.chosen[name]);
+    return stepWaits || fixed.some((name) => value[name] !== run.chosen[name]);
   }
 
   /** No control ends a run that is under way: p and λ act on a learned gate at once, and the rest wait. */
@@ -134,8 +137,8 @@ function render({ model, el }) {
     const changed = Object.keys(changes).some((name) => changes[name] !== value[name] && name !== "shuffle");
     Object.assign(value, changes);
     if (!changed) return;
-    guided = undefined;
-    if (run.ended || !(training || run.step)) return begin();
+    [guided, stepWaits] = [undefined, false];
+    if (!isUnderWay()) return begin();
     const { prior, kl_weight } = value;
     if (isWaiting() || value.gate !== "learned") return;
     if (prior === run.settings.prior && kl_weight === run.settings.kl_weight) return;
@@ -148,7 +151,7 @@ function render({ model, el }) {
   function noticeInWords() {
     const next = nameOfRun(value, paper);
     if (isWaiting() && run.ended) return `Train starts the next run: ${next}.`;
-    if (isWaiting()) return `That setting needs a new run, so this one goes on unchanged. Reset stops it, and sets up ${next}.`;
+    if (isWaiting()) return `That needs a new run, so this one goes on unchanged. Reset stops it, and sets up ${next}.`;
     if (stub && run.stoppedAnother && !run.step) return `${stub.name} was stopped before its end.`;
     if (GUIDE[guided]?.[1].shuffle && finished.all.length < 2) return "This step needs the finished runs of steps 1 and 2.";
     if (finished.all.length && !finished.isStored) return "This browser lets the page store nothing, so a reload may lose the runs.";
@@ -176,7 +179,7 @@ function render({ model, el }) {
     stage.style.minHeight = `${stage.offsetHeight}px`; // so that the page does not jump while the stage is empty
     stage.replaceChildren();
     const [consistency, dimensions] = panels(stage, 2);
-    drawRuns(stage, runs, labelling(), steps);
+    drawRuns(stage, runs, labelling(), steps, paper.dimensions);
     const [purity, gates] = panels(stage, 2);
     drawCourse(consistency, runs, labelling(), "consistency", { steps, least: 15, title: "SC" });
     drawDimensions(dimensions, runs.at(-1), labelling(), images);
@@ -197,9 +200,9 @@ function render({ model, el }) {
 
     const scores = run.course.at(-1), at = `step ${grouped(run.step)} of ${grouped(steps)}, loss ${run.loss?.toFixed(2)}`;
     const status = !run.step ? "untrained" : { done: `finished at ${at}`, paused: `paused at ${at}` }[state] ?? at;
-    const next = run.ended && GUIDE[guided + 1] ? ` Next: step ${guided + 2}.` : "";
+    const next = run.ended && !isWaiting() && GUIDE[guided + 1] ? ` Next: step ${guided + 2}.` : "";
     output.setAttribute("aria-live", training ? "off" : "polite"); // several sentences a second would be noise
-    output.textContent = failure || `${run.name}: ${status}. ${scores ? scoresInWords(scores, labelling()) : ""}${next}`;
+    output.textContent = failure || `${run.name}: ${status}. ${scores ? scoresInWords(scores, labelling(), paper.dimensions) : ""}${next}`;
   }
 
   let width = stage.clientWidth;
