@@ -8,10 +8,9 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
-from bayesncl_book.studies import records, runner
-from bayesncl_book.studies.grids import AT_HEADS, STUDIES
+from bayesncl_book import tables
 from bayesncl_lite.cli import build_parser
-from bayesncl_lite.config import BUILT_IN, GROUPS, PRESETS, Config
+from bayesncl_lite.config import GROUPS, PRESETS, Config
 
 SETTINGS = dataclasses.fields(Config)
 
@@ -93,20 +92,8 @@ class Presets(Table):
 
 class Studies(Table):
     def run(self) -> list[nodes.Node]:
-        scales = [(name, study.preset) for name, study in STUDIES.items()]
-        rows = []
-        for name, preset in [*scales, *((name, "heads") for name in AT_HEADS)]:
-            question = STUDIES[name].question
-            if STUDIES[name].datasets[0] in BUILT_IN:
-                jobs = runner.plan(name, preset)
-                pending = runner.pending(name, jobs, records.SHIPPED)
-                recorded = f"{len(jobs) - len(pending)} of {len(jobs)}"
-            else:  # its plan needs a folder of images
-                recorded = str(
-                    len(records.read_file(records.SHIPPED / f"{name}.csv"))
-                )
-            rows.append((f"`{name}`", f"`{preset}`", question, recorded))
-        return self.table(("study", "preset", "question", "runs recorded"), rows)
+        found = tables.studies_run()
+        return self.table(tuple(found.columns), list(found.itertuples(index=False)))
 
 
 def setup(app: Sphinx) -> dict[str, bool]:

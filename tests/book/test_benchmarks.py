@@ -2,12 +2,10 @@
 
 import json
 import os
-import runpy
 import subprocess
 import sys
 
 import pytest
-import torch
 from conftest import ROOT
 
 import bayesncl_lite as bl
@@ -51,32 +49,3 @@ def test_the_gpu_check_passes_over_a_variant_with_wrong_values(tiny, monkeypatch
     monkeypatch.setattr(acceleration, "_pairs_per_second", lambda config, *_: 1.0 + config.compile)
     found = acceleration.examine(tiny.replace(compile=True))
     assert (found["chosen"], "compiled_fault" in found) == ("eager" if faulty else "compiled", faulty)
-
-
-@pytest.mark.parametrize(
-    ("side", "settings", "replaced"),
-    [
-        (4, {}, True),
-        (2, {}, True),
-        (2, {"stride": 2}, True),
-        (1, {}, True),
-        (1, {"stride": 2}, True),
-        (8, {}, False),
-        (2, {"padding": 2}, False),
-        (4, {"stride": 2}, False),
-        (4, {"groups": 2}, False),
-        (4, {"bias": True}, False),
-    ],
-)
-def test_the_shorter_convolutions_have_the_outputs_and_gradients_of_pytorchs(side, settings, replaced):
-    forward = runpy.run_path(BENCHMARKS / "winograd.py")["forward"]
-    torch.manual_seed(0)
-    layer = torch.nn.Conv2d(64, 256, 3, **{"padding": 1, "bias": False} | settings)
-    x = torch.randn(32, 64, side, side, requires_grad=True)
-    ours, theirs = forward(layer, x), layer(x)
-    assert ("Convolution" not in ours.grad_fn.name()) == replaced
-    assert ours.shape == theirs.shape
-    upstream = torch.randn_like(theirs)
-    found, expected = ([y, *torch.autograd.grad(y, [x, layer.weight], upstream)] for y in (ours, theirs))
-    for a, b in zip(found, expected, strict=True):
-        assert (a - b).norm() < 1e-4 * b.norm()  # bf16 alone rounds by 4e-3

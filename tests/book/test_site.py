@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 import nbformat
 import pytest
 from browsers import MARKUP, PROSE
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, NavigableString
 from notebooks import NOTEBOOKS, PAGES, ROOT, executed, write_notebook
 from playwright.sync_api import expect
 
@@ -60,6 +60,19 @@ CUT_OFF = """() => [...document.querySelectorAll("article :is(mjx-math, td)")].f
         return !(item.matches("mjx-math") && overflow === "auto" && says && left >= edge.left - 2);
     }
 }).map(item => item.parentElement.textContent)"""
+
+# Captions that pass the edge of their box, before or after it is scrolled to its end.
+CAPTIONS_CUT_OFF = """() => [...document.querySelectorAll("caption, figcaption")].filter(caption => {
+    const box = caption.closest(".scrolls, article"), text = new Range();
+    text.selectNodeContents(caption);
+    return caption.checkVisibility() && [box.scrollWidth, 0].some(scrolled => {
+        box.scrollLeft = scrolled;
+        const {left, right} = text.getBoundingClientRect(), edge = box.getBoundingClientRect();
+        return left < edge.left - 2 || right > edge.right + 2;
+    });
+}).map(caption => caption.textContent)"""
+ROW_LETTER = re.compile(r"\b[Rr]ows? [A-Z]\b")
+MOST_WORDS, MOST_PAGES = 58_000, 34
 
 
 def build(source, repository=REPOSITORY):
@@ -171,7 +184,7 @@ def use_on_a_phone(page, source):
         assert image.evaluate("image => image.width === image.naturalWidth")
     page.evaluate("async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame) }")
     assert len(set(page.evaluate(SCROLLING_BY_FRAME))) == 1  # or a table flickers
-    assert page.evaluate(CUT_OFF) == []
+    assert page.evaluate(CUT_OFF) == [] and page.evaluate(CAPTIONS_CUT_OFF) == []
     assert page.locator("#pst-back-to-top").count() == 0  # it would float over an explorer
     edges = "all => all.map(name => getComputedStyle(name, '::after').borderLeftWidth)"
     assert "0px" not in page.locator(".scrolls .row-name").evaluate_all(edges)
@@ -194,6 +207,25 @@ def test_dragging_the_prior_on_the_first_screen_closes_gates(page, address):
 @functools.cache
 def parsed(path):
     return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+
+
+def words_of(path):
+    """The words of a built page, without its code."""
+    texts = parsed(path).select_one("article").find_all(string=True)
+    prose = (text for text in texts if type(text) is NavigableString and not text.find_parent("pre"))
+    return " ".join(prose).split()
+
+
+def test_the_book_stays_short(site):
+    counts = {name: len(words_of(site / f"{name}.html")) for name in PAGES}
+    assert len(counts) <= MOST_PAGES and sum(counts.values()) <= MOST_WORDS, counts
+
+
+def test_only_the_appendix_names_a_setting_by_its_row_letter(site):
+    appendix = re.search(r"(?s)caption: Appendix(.*?)caption:", (ROOT / "_toc.yml").read_text("utf-8"))[1]
+    outside = [name for name in PAGES if name not in appendix.split()]
+    found = {name: ROW_LETTER.findall(" ".join(words_of(site / f"{name}.html"))) for name in outside}
+    assert {name: letters for name, letters in found.items() if letters} == {}
 
 
 def test_no_link_is_broken_and_every_figure_is_described(site):
