@@ -23,9 +23,9 @@ EXPLORED = BASELINES | {
 CONFIRMED = BASELINES | {"starts open": {"gate_start": 0.8}, "closes late": LATE}
 SCORES = {
     "consistency": "SC",
-    "consistency_shuffled": "shuffled",
-    "near_silent": "rare",
-    "usable": "usable",
+    "consistency_shuffled": "SC shuffled",
+    "near_silent": "on 1-9",
+    "usable": "working",
     "purity": "purity",
 }
 EPOCHS = (5, 10, 15, 20)
