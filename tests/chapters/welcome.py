@@ -1,3 +1,8 @@
+from types import SimpleNamespace
+
+from bayesncl_book.pair import ALIKE
+
+
 def check(v):
     counts = [sum(mask) for mask in v.masks_at_start]
     assert counts == sorted(counts) and counts[0] == 0 and counts[-1] == 12  # leftwards, gates switch off
@@ -9,13 +14,19 @@ def check(v):
     assert v.detector["sc_shuffled"] < v.detector["sc"] / 3
 
     before, after = v.pairs
-    assert after > 5 * v.others  # "alike"
+    assert after > 5 * v.others
     if v.photographs:
-        assert after > 0.9 * before
+        assert after > 0.9 * before > ALIKE
 
-    assert v.paper > v.gain > v.shuffled > v.gain / 2  # "mostly by chance"
-    gain, shuffled, retrieval = v.resnet
-    assert v.paper > gain > 0 and shuffled > gain / 2 and retrieval > 0
-    assert min(v.more_rare) > 0 and min(v.held_out) > 0
+    found = SimpleNamespace(**v.found)
+    assert found.gain > 0 and found.shuffled > found.gain / 2  # "mostly by chance"
+    assert found.raised < found.gain / 10  # "the gain goes"
+    assert found.correlation > 0.9  # "about what chance predicts"
+    assert found.working[1] < found.working[0] and found.rare[1] > found.rare[0]
+    for ncl, gated in (found.detection, found.retrieval_all):  # "about the same class information"
+        assert abs(gated - ncl) < ncl / 10
+    assert min(v.held_out) > 0
+    ncl, gated = v.alive
+    assert ncl < 0.5 and gated > ncl  # "loses most of them"
     half_closed, opened = v.by_start
-    assert opened < half_closed
+    assert half_closed < 0 and opened > half_closed / 2  # an open start saves most of the lost features
