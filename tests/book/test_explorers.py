@@ -25,7 +25,8 @@ CHAPTERS = {
     "rotation": "ncl",
     "support": "metric",
     "trained_priors": "ablations",
-    "training": "gain",
+    "cutoff": "gain",
+    "training": "cause",
 }
 NAMES = ["gates", "tracking", "pictures", *CHAPTERS]
 THEMES = {"light": ("#222832", "#fff"), "dark": ("#ced6dd", "#121212")}  # the book's text and paper

@@ -35,7 +35,8 @@ EXPLORERS = {
     "filtering": ["pair"],
     "ablations": ["trained-priors"],
     "metric": ["support"],
-    "gain": ["training"],
+    "gain": ["cutoff"],
+    "cause": ["training"],
     "matching": ["entropy"],
     "prediction": ["tracking"],
 }
