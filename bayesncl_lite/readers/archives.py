@@ -42,7 +42,7 @@ def arrays_of_frame(frame: pd.DataFrame, where: object) -> Arrays:
     """The embeddings in a data frame, and its other columns under their headings."""
     frame = tables.with_index_column(frame)
     y_is_label = "y" in frame and "x" not in frame and pd.api.types.is_integer_dtype(frame["y"])
-    matrix = features_of_frame(frame.drop(columns=["y"] * y_is_label), where)
+    matrix = features_of_frame(frame.drop(columns="y") if y_is_label else frame, where)
     arrays = {}
     for name, column in frame.drop(columns=list(matrix.headings)).items():
         if all(map(np.isscalar, column)) and not column.hasnans:

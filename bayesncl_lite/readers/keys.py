@@ -61,18 +61,20 @@ def top_k_keys(arrays: Arrays) -> list[str]:
     return indices + values if is_pair else []
 
 
-def _rows_key(arrays: Arrays, splits: Sequence[str], role: str, beside: str = "") -> str:
-    """A usual key, or else that of the only array with two axes or more. `beside` is the other split's."""
+def _rows_key(arrays: Arrays, splits: Sequence[str], role: str, train_stem: str = "") -> str:
+    """A usual key in one of the splits, or else that of their only array with several axes."""
     keys = [key for split in splits for key in arrays if split_of(key) == split and not _is_label_key(key)]
-    keys = [key for key in keys if len(arrays[key].shape) >= 2] or [
-        x for x in keys if stem_of(x) in ROWS[role]
-    ]
-    if beside:
-        keys = [key for key in keys if stem_of(key) in (beside, *ROWS[role])]
-        keys = [key for key in keys if (stem_of(key) == "views") == (beside == "views")]
-    usual = [key for stem in (beside, *ROWS[role]) for key in keys if stem_of(key) == stem]
-    usual.sort(key=lambda key: (stem_of(key) != "views" or role != "data", splits.index(split_of(key))))
-    return usual[0] if usual else keys[0] if len(keys) == 1 else ""
+    matrices = [key for key in keys if len(arrays[key].shape) >= 2]
+    stems = ROWS[role]
+    if train_stem:  # held-out rows are of the same sort as the training rows
+        stems = ("views",) if train_stem == "views" else (train_stem, *(x for x in stems if x != "views"))
+    # Beside a matrix, a vector under a key such as images holds names.
+    usual = [key for stem in stems for key in matrices or keys if stem_of(key) == stem]
+    if not usual:
+        return matrices[0] if len(matrices) == 1 and not train_stem else ""
+    if stem_of(usual[0]) == "views":
+        return usual[0]
+    return min(usual, key=lambda key: splits.index(split_of(key)))
 
 
 def _is_label_key(key: str) -> bool:
@@ -103,12 +105,15 @@ def labels_key(arrays: Arrays, rows_key: str, where: object) -> str:
         return usual[0]
     found = [key for key in keys if _is_label_key(key) and _cells(arrays, key, count)]
     if not found:
+        if "gates" in arrays:  # `embed` wrote it, so its kinds come from the features
+            keys = [key for key in keys if key != "kind"]
         columns = {key: _cells(arrays, key, count) for key in keys if not _is_index_key(key)}
         found = [key for key, cells in columns.items() if 1 < len(set(cells)) < len(cells)]
     if len(found) > 1:
         choices = " or ".join(found)
         warnings.warn(
-            f"the labels in {where} may be {choices}, so none is used; name one labels", stacklevel=2
+            f"the labels in {where} may be {choices}, so none is used; call the right one labels",
+            stacklevel=2,
         )
     elif found:
         say_once(f"Labels: array {found[0]} of {where}.")

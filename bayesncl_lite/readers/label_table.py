@@ -49,7 +49,8 @@ def read_labels(
         or (not name and _one_hot_columns(table, rows))
         or _unnamed_column(table, rows, name, classes, expected, numbered_header)
     )
-    has_header = start and table.fits(rows[start - 1], fewer=1, more=table.width * (len(chosen) > 1))
+    spare = table.width if len(chosen) > 1 else 0  # `header` refuses a one-hot class that has no column
+    has_header = start and table.fits(rows[start - 1], fewer=1, more=spare)
     header = table.header(rows[start - 1]) if has_header else [""] * table.width
     cells = np.array([table.padded(row) for row in rows[start:]], dtype=object).reshape(-1, table.width)
     others = {c: cells[:, c].tolist() for c in range(table.width) if c not in chosen}
@@ -58,9 +59,8 @@ def read_labels(
         title = column_name(header, chosen[0])
         if not cells[:, chosen[0]].any():
             raise UserError(f"{path}: {title} has no values")
-        return Rows(
-            np.array(_checked(table, rows[start:], cells[:, chosen[0]].tolist()), str), names, [title]
-        )
+        labels = _checked(table, rows[start:], cells[:, chosen[0]].tolist())
+        return Rows(np.array(labels, dtype=str), names, [title])
     known = {c: class_name(header[c] or place) for place, c in enumerate(chosen)}
     labels = [next((known[c] for c in chosen if ONE.match(row[c])), "-1") for row in cells]
     empty = [c for c in others if header[c] and not any(others[c])]
@@ -84,6 +84,7 @@ def _exported(table: Table) -> Rows | None:
 
 
 def _checked(table: Table, rows: list[Row], labels: list[str]) -> list[str]:
+    """The labels as class names. Among numbers, NA or a dash means that one is missing."""
     numeric = 2 * sum(is_number(x) and x.lower() not in tables.MISSING for x in labels) > len(labels)
     for row, label in zip(rows, labels, strict=True):
         is_mark = label.lower() in tables.MISSING or not re.search(r"\w", label)
@@ -116,6 +117,7 @@ def _named_column(table: Table, rows: list[Row], name: str) -> tuple[int, list[i
             continue
         header = table.header(row)
         named = [c for c, cell in enumerate(header) if (cell == name if name else LABEL_NAME.fullmatch(cell))]
+        # A heading y counts only if there is no better one, and no x and z; label beats coarse_label.
         not_y = [c for c in named if header[c].lower() != "y"]
         named = not_y if not_y or (not name and {"x", "z"} <= set(map(str.lower, header))) else named
         named = [c for c in named if not re.search(r".label", header[c], re.I)] or named
@@ -133,7 +135,7 @@ def _named_column(table: Table, rows: list[Row], name: str) -> tuple[int, list[i
 
 
 def _one_hot_columns(table: Table, rows: list[Row]) -> tuple[int, list[int]] | None:
-    """If every column holds either names of rows or 0 and 1, and no row has 1 twice."""
+    """The first row and the columns of one-hot labels, if all other columns name the rows."""
     later = list(zip(*map(table.padded, rows[len(rows) // 2 :]), strict=True))[: table.usual_width]
     chosen = [c for c, cells in enumerate(later) if all(map(BIT.fullmatch, cells))]
     others = [cells for c, cells in enumerate(later) if c not in chosen and any(cells)]
@@ -154,6 +156,7 @@ def _one_hot_columns(table: Table, rows: list[Row]) -> tuple[int, list[int]] | N
 def _unnamed_column(
     table: Table, rows: list[Row], number: str, classes: Collection[str], expected: int, numbered_header: bool
 ) -> tuple[int, list[int]]:
+    """The first row and the column of labels, where no heading names it."""
     later = [row.cells + [""] * table.width for row in rows[len(rows) // 2 :]]
     columns = [c for c in range(table.usual_width) if any(cells[c] for cells in later)]
     if len(columns) > 1 and len({cells[columns[0]] for cells in later}) == len(later):

@@ -146,7 +146,8 @@ def _lines_of(frame: pd.DataFrame) -> list[str]:
 
 
 def is_label_name(name: str) -> bool:
-    return name.lower() != "y" and bool(LABEL_NAME.fullmatch(name))  # y may follow x
+    """Whether a heading says that its column is no feature. y may follow x, and `embed` writes kind."""
+    return name == "kind" or (name.lower() != "y" and bool(LABEL_NAME.fullmatch(name)))
 
 
 def column_name(header: list[str], column: int) -> str:

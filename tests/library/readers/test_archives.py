@@ -94,6 +94,13 @@ def test_the_list_of_classes_names_only_the_main_labels(tmp_path):
     assert set(bl.audit(path, f"{path}:coarse").labels) == {"0", "1"}
 
 
+def test_the_kinds_that_embed_writes_are_neither_labels_nor_features(tmp_path):
+    np.savez(path := tmp_path / "e.npz", features=MATRIX, gates=MATRIX, kind=NUMBERS)
+    assert archives.read(path, ReadingRules()).classes == ()
+    WIDE.rename(columns={"y": "label"}).assign(kind=NUMBERS).to_csv(path := tmp_path / "e.csv", index=False)
+    assert np.array_equal(bl.audit(path, path).features, MATRIX)
+
+
 def test_a_stored_run_keeps_its_archive_unlabelled(tmp_path):
     ARCHIVES["y.npz"](path := tmp_path / "a.npz")
     entries = archives.read(path, ReadingRules(first_names=True)).entries
