@@ -103,17 +103,18 @@ def _from_table_of_vectors(dataset: Any) -> Arrays:
 def _are_two_rows(first: Any, second: Any) -> bool:
     """Whether a pair is two pictures, paths or vectors, and not the data and its labels."""
     if not all(isinstance(each, np.ndarray | torch.Tensor) for each in (first, second)):
-        return isinstance(first, Image.Image | _PATH)
+        is_vector = isinstance(first, list) and all(isinstance(x, int | float) for x in first)
+        return is_vector or isinstance(first, Image.Image | _PATH)
     is_alike = first.shape == second.shape and (first.ndim == 2 or as_array(first).dtype.kind in "iuf")
     return first.ndim == second.ndim == 3 or is_alike
 
 
 def _files(paths: list) -> Arrays:
     """The files stay where they are, as those of a folder do."""
+    for row, path in enumerate(paths):
+        if not (isinstance(path, _PATH) and Path(path).expanduser().is_file()):
+            raise UserError(f"{path}, in row {row} of the list of paths, is not a file")
     files = [Path(path).expanduser().absolute() for path in paths]
-    for row, file in enumerate(files):
-        if not file.is_file():
-            raise UserError(f"{file}, in row {row} of the list of paths, is not a file")
     return {"images": np.array(list(map(str, files))), "names": np.array(list(map(os.fspath, paths)))}
 
 
@@ -184,6 +185,8 @@ class _Gatherer:
             arrays = _files(list(images))
         else:
             rows = self.array(images, "the data")
+            if not rows.size:
+                raise UserError("the data is empty")
             is_quantised = rows.dtype == np.uint8 and is_matrix(rows.shape)
             arrays = {"embeddings" if is_quantised else "images": rows}
         return arrays if labels is None else arrays | {"labels": self.array(labels, "the labels")}

@@ -152,6 +152,7 @@ def test_a_hugging_face_column_of_vectors(untrained):
 def test_one_vector_or_a_sparse_matrix_in_a_file(untrained, tmp_path):
     scipy.sparse.save_npz(path := tmp_path / "sparse.npz", FORMS["sparse"])
     assert_read(run := untrained(path), path)
+    assert np.array_equal(bl.embed(run, MATRIX[:2].tolist()).backbone, MATRIX[:2])  # and not (data, labels)
     np.save(tmp_path / "row.npy", MATRIX[3])
     assert np.array_equal(bl.explain(run, tmp_path / "row.npy").encoding.h, MATRIX[3:4])
 
@@ -168,8 +169,10 @@ def test_one_vector_or_a_sparse_matrix_in_a_file(untrained, tmp_path):
         ((MATRIX, LABELS[1:]), "30 rows of embeddings but labels is shaped"),
         ((MATRIX, np.arange(30)), "all 30 labels differ"),
         (["no.png", "such.png", "file.png"], "no.png, in row 0 of the list of paths, is not a file"),
+        ([__file__, None, __file__], "None, in row 1 of the list of paths"),
+        ([], "the data is empty"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_refusal_names_the_row_or_the_width(untrained, data, message):
     with pytest.raises(bl.UserError, match=message):
