@@ -30,13 +30,8 @@ class Numbers:
     retrieval_all: Both
 
     @property
-    def pairs(self) -> int:
-        """The number of pairs of long runs, on any network. It reads every study, so it waits to be asked."""
-        return len(chance.pairs())
-
-    @property
     def correlation(self) -> float:
-        """Of the gain with the shuffled gain, over those pairs."""
+        """Of the gain with the shuffled gain, over every pair of long runs. It reads every study."""
         pairs = chance.pairs()
         return pairs.gain.corr(pairs.shuffled)
 
