@@ -7,7 +7,10 @@ The runs of four releases have format 1. Their manifests tell them apart:
 5d6e71b             both
 """
 
+import math
 from typing import Any
+
+import numpy as np
 
 # What a stored run or record means when it lacks a setting, where that is not today's default.
 FORMAT_1: dict[str, Any] = {
@@ -37,4 +40,18 @@ def reading_rules(manifest: dict[str, Any]) -> dict[str, Any]:
         "first_pixels": True,
         # Only exact copies stay on one side of the split, and data without labels is split too.
         "first_split": True,
+        # Embeddings are standardised as if their spread were near one.
+        "first_units": True,
     }
+
+
+def first_levels(values: np.ndarray) -> tuple[int, int]:
+    """Black and white under `first_rules`, for a picture of over 8 bits."""
+    if values.dtype.kind != "f":
+        return 0, 65_535
+    return 0, 1 if values.max() <= 1 else 255
+
+
+def squeeze_above(first_rules: bool) -> float:
+    """Under `first_pixels`, the aspect ratio above which a picture is squeezed and not cropped."""
+    return math.inf if first_rules else 1.5

@@ -2,8 +2,8 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,18 +14,32 @@ UNLABELLED = -1  # the label of an image that is trained on and left out of the 
 SCORED_TRAINING_IMAGES = 5_000
 
 
+class Preprocessing(NamedTuple):
+    """How a pretrained model wants a picture made square."""
+
+    crop: float  # the share of the square's side that the model sees; timm calls it crop_pct
+    squeeze: bool  # the square is the whole picture, squeezed, and not its centre
+    resample: int  # one of Pillow's filters
+
+    def side(self, image_size: int) -> int:
+        """The side of the square whose centre is the view."""
+        return int(image_size / self.crop + 1e-6)
+
+
 @dataclass(frozen=True)
 class ReadingRules:
     """How a run's data is read. It is kept with the run, so that the run always sees the same pixels."""
 
     book_order: bool = True  # CIFAR in the order of the book's runs, not its file's
     levels: tuple[float, float] | None = None  # black and white, for over 8 bits; None asks the images
+    preprocessing: Preprocessing | None = None  # of a pretrained backbone; see `readers.reading_for`
     # The rest are true only for runs that earlier versions stored. `legacy` describes them.
     first_rules: bool = False
     folders_outrank_table: bool = False
     first_names: bool = False
     first_pixels: bool = False
     first_split: bool = False
+    first_units: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Split:
     hashes: tuple[str, ...] | None = None  # of the same, by which copies are known
     content: str = ""  # a hash of all the images, where reading them again would be slow
     views: Tensor | None = None  # float32 [N, V, D], stored views; `images` then has no pixels
+    groups: Tensor | None = None  # int64 [N], of a user's images: near copies share a number
 
     def __len__(self) -> int:
         return len(self.images)
@@ -53,7 +68,7 @@ class Split:
 
         described = map(of, (self.images, self.labels, self.backgrounds, self.names, self.hashes))
         content = self.content and hashing.digest(self.content, rows.tolist())
-        return Split(*described, content, of(self.views))  # type: ignore[call-arg,arg-type]
+        return Split(*described, content, of(self.views), of(self.groups))  # type: ignore[call-arg,arg-type]
 
     def where(self, kept: Tensor | list[bool]) -> "Split":
         """The images at which `kept` is true."""
@@ -76,7 +91,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A training split and the split to evaluate on."""
+    """A training split, and a test split that may be empty."""
 
     name: str
     train: Split
@@ -108,6 +123,20 @@ class Dataset:
             None if split.labels is None else split.labels.tolist() for split in (self.train, self.test)
         ]
         return hashing.digest(self.test.digest(), labels)
+
+
+def joined(first: Split, second: Split) -> Split:
+    """One split after the other."""
+
+    def both(name: str) -> Any:
+        a, b = getattr(first, name), getattr(second, name)
+        if not isinstance(a, Tensor):
+            return a and a + b
+        if name == "views" and b.shape[1] != a.shape[1]:  # a test row may have view 0 alone
+            b = b[:, :1].expand(-1, a.shape[1], -1)
+        return torch.cat([a, b], out=disk_arrays.allocate((len(a) + len(b), *a.shape[1:]), a.dtype))
+
+    return Split(**{each.name: both(each.name) for each in fields(Split)}) if len(second) else first
 
 
 def balanced_order(labels: Tensor | None, count: int) -> Tensor:

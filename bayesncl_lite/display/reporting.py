@@ -21,7 +21,7 @@ from ..model import Encoder
 from ..readers import objects
 from ..readers.joining import Rows, paired
 from ..readers.pictures import data_url
-from ..readers.splitting import warn_of_faults
+from ..readers.source import warn_of_faults
 from ..runs.encoding import head_stages, on_device, split_features
 from ..runs.evaluation import evaluate
 from ..runs.folder import Run, method_name, opened

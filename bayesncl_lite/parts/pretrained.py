@@ -2,8 +2,9 @@
 
 import contextlib
 import contextvars
-import difflib
+import copy
 import inspect
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,39 +15,70 @@ from PIL import Image
 from torch import Tensor, nn
 
 from ..config import Config
+from ..data.dataset import Preprocessing
+from ..readers.preprocessing import naming_load_errors, preprocessing_of, processed, timm_description
 from ..system import UserError, and_more, optional_library
 
-_FETCH_WEIGHTS = contextvars.ContextVar("fetch_weights", default=True)
+Description = dict[str, Any]  # what a run keeps beside a pretrained model's weights; see `describe`
+
+_STORED = contextvars.ContextVar[Description | None]("stored_description", default=None)
+
+
+def describe(config: Config) -> Description:
+    """The backbone's `preprocessing`, and a Hugging Face model's `architecture`, as JSON takes them."""
+    description: Description = {}
+    if config.backbone.startswith("hf:"):
+        description["architecture"] = json.loads(_architecture(config, {}).to_json_string(use_diff=False))
+    if preprocessing := preprocessing_of(config.backbone):
+        description["preprocessing"] = preprocessing._asdict()
+    return description
+
+
+def preprocessing_in(description: Description) -> Preprocessing | None:
+    return Preprocessing(**description["preprocessing"]) if "preprocessing" in description else None
 
 
 @contextlib.contextmanager
-def without_download(active: bool = True) -> Iterator[None]:
+def without_download(description: Description) -> Iterator[None]:
     """Build only the architecture, for weights that are about to be read from a run."""
-    token = _FETCH_WEIGHTS.set(not active)
+    token = _STORED.set(description)
     try:
         yield
     finally:
-        _FETCH_WEIGHTS.reset(token)
+        _STORED.reset(token)
+
+
+def _stored() -> Description | None:
+    """None if the model is to be downloaded. A model on the meta device has no weights."""
+    return {} if torch.get_default_device().type == "meta" else _STORED.get()
 
 
 class Pretrained(nn.Module):
-    """Float images [N, 3, H, W] in [0, 1] -> pooled features [N, width]. Small images are enlarged first."""
+    """Float images [N, 3, H, W] in [0, 1] -> pooled features [N, width]. Small images are enlarged first.
+
+    `preprocessing` says how a picture is to be resized and cropped before that. Runs of format 1 have none.
+    """
 
     mean: Tensor
     spread: Tensor
 
     def __init__(
-        self, config: Config, network: nn.Module, mean: Sequence[float], spread: Sequence[float]
+        self,
+        config: Config,
+        network: nn.Module,
+        mean: Sequence[float],
+        spread: Sequence[float],
+        preprocessing: Preprocessing | None = None,
     ) -> None:
         super().__init__()
-        self.size, self.network = config.image_size, network
+        self.size, self.network, self.preprocessing = config.image_size, network, preprocessing
         for name, values in (("mean", mean), ("spread", spread)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1))
         self.requires_grad_(False).eval()
-        probe = torch.linspace(0, 1, 3 * self.size**2).view(1, 3, self.size, self.size)
+        image = torch.linspace(0, 1, 3 * self.size**2).view(1, 3, self.size, self.size)
         try:
             with torch.random.fork_rng([]):
-                first, second = self(probe), self(probe)
+                first, second = self(image), self(image)
         except (RuntimeError, AssertionError, ValueError, TypeError, AttributeError) as error:
             cause = str(error).strip().splitlines()[0]
             raise UserError(
@@ -90,35 +122,30 @@ class _Pooled(nn.Module):
 
 def from_timm(config: Config) -> tuple[nn.Module, int]:
     timm = optional_library("timm", f"backbone {config.backbone}", "timm")
-    name = config.backbone.removeprefix("timm:")
-    # Only a registered architecture can be built again without the network.
-    known = timm.list_pretrained()
-    if name not in known and name not in {full.split(".")[0] for full in known}:
-        hint = "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(name, known, 1))
-        raise UserError(f"timm has no pretrained model {name!r}{hint}")
-    described = timm.get_pretrained_cfg(name)
-    options = {"img_size": config.image_size} if described and described.fixed_input_size else {}
-    with _loading(config) as fetch:
-        network = timm.create_model(name, pretrained=fetch, num_classes=0, **options)
-    backbone = Pretrained(config, network, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
+    name, stored = config.backbone.removeprefix("timm:"), _stored()
+    options = {"img_size": config.image_size} if timm_description(config.backbone).fixed_input_size else {}
+    with naming_load_errors(config.backbone):
+        network = timm.create_model(name, pretrained=stored is None, num_classes=0, **options)
+    mean, spread = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
+    preprocessing = preprocessing_of(config.backbone) if stored is None else preprocessing_in(stored)
+    backbone = Pretrained(config, network, mean, spread, preprocessing)
     return backbone, backbone.width
 
 
 def from_transformers(config: Config) -> tuple[nn.Module, int]:
     """No code from the hub is run, and no pickle is read."""
     library = optional_library("transformers", f"backbone {config.backbone}", "transformers")
-    name = config.backbone.removeprefix("hf:")
-    with _loading(config) as fetch:
-        described = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if hasattr(described, "mask_ratio"):
-            described.mask_ratio = 0.0  # a masked autoencoder would hide patches even in evaluation
-        options = {"trust_remote_code": False, "dtype": torch.float32}
-        if not fetch:  # the run's weights hold the rest
-            network = _Pooled(library.AutoModel.from_config(described, **options))
-            backbone = Pretrained(config, network, [0.0] * 3, [1.0] * 3)
-            return backbone, backbone.width
+    name, stored = config.backbone.removeprefix("hf:"), _stored()
+    architecture = _architecture(config, stored or {})
+    options = {"trust_remote_code": False, "dtype": torch.float32}
+    if stored is not None:  # the run's weights include the mean and the spread
+        with naming_load_errors(config.backbone):
+            network = _Pooled(library.AutoModel.from_config(architecture, **options))
+        backbone = Pretrained(config, network, [0.0] * 3, [1.0] * 3, preprocessing_in(stored))
+        return backbone, backbone.width
+    with naming_load_errors(config.backbone):
         model, loaded = library.AutoModel.from_pretrained(
-            name, config=described, use_safetensors=True, output_loading_info=True, **options
+            name, config=architecture, use_safetensors=True, output_loading_info=True, **options
         )
         network = _Pooled(model)
         unused = ["mask_token", "text_model", "_projection", "logit_"]
@@ -126,41 +153,39 @@ def from_transformers(config: Config) -> tuple[nn.Module, int]:
             unused.append("pooler.")
         if missing := sorted(key for key in loaded["missing_keys"] if not any(x in key for x in unused)):
             raise UserError(f"its files lack the weights {and_more(missing)}, which would be random")
-        processor = library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        mean, spread, reversed_colours = _pixel_rule(processor)
-        if reversed_colours:  # put into the first layer, so that the run's weights carry it
-            first = next(m for m in network.modules() if isinstance(m, nn.Conv2d) and m.in_channels == 3)
-            first.weight.data = first.weight.data.flip(1)
-    backbone = Pretrained(config, network, mean, spread)
+    mean, spread, reversed_colours = _normalisation(config.backbone)
+    if reversed_colours:  # put into the first layer, so that the run's weights carry it
+        first = next(m for m in network.modules() if isinstance(m, nn.Conv2d) and m.in_channels == 3)
+        first.weight.data = first.weight.data.flip(1)
+    backbone = Pretrained(config, network, mean, spread, preprocessing_of(config.backbone))
     return backbone, backbone.width
 
 
-def _pixel_rule(processor: Any) -> tuple[list[float], list[float], bool]:
+def _architecture(config: Config, stored: Description) -> Any:
+    """A Hugging Face model's configuration: the run's copy, or else the hub's."""
+    library = optional_library("transformers", f"backbone {config.backbone}", "transformers")
+    with naming_load_errors(config.backbone):
+        if saved := stored.get("architecture"):
+            return library.CONFIG_MAPPING[saved["model_type"]].from_dict(copy.deepcopy(saved))
+        name = config.backbone.removeprefix("hf:")
+        architecture = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if hasattr(architecture, "mask_ratio"):
+        architecture.mask_ratio = 0.0  # a masked autoencoder would hide patches even in evaluation
+    return architecture
+
+
+def _normalisation(backbone: str) -> tuple[list[float], list[float], bool]:
     """The mean and spread of red, green and blue that a processor applies, and whether it reverses them."""
 
     def centre(*colour: int) -> np.ndarray:
-        pixels = np.asarray(
-            processor(Image.new("RGB", (64, 64), colour), return_tensors="pt")["pixel_values"]
-        )
-        if pixels.ndim != 4 or pixels.shape[1] != 3:
-            raise UserError("it takes patches and not whole images; choose a variant of fixed resolution")
-        return pixels[0, :, pixels.shape[2] // 2, pixels.shape[3] // 2].astype(float)
+        pixels = processed(backbone, Image.new("RGB", (64, 64), colour))
+        return pixels[:, pixels.shape[1] // 2, pixels.shape[2] // 2]
 
-    probe = np.array([200, 90, 30])
-    black, white, found = centre(0, 0, 0), centre(255, 255, 255), centre(*probe.tolist())
+    orange = np.array([200, 90, 30])
+    black, white, found = centre(0, 0, 0), centre(255, 255, 255), centre(*orange.tolist())
     for order in (1, -1):
         spread = 1 / (white - black)[::order]
         mean = -black[::order] * spread
-        if np.allclose(found[::order] * spread + mean, probe / 255, atol=2e-3):
+        if np.allclose(found[::order] * spread + mean, orange / 255, atol=2e-3):
             return mean.round(6).tolist(), spread.round(6).tolist(), order < 0
-    raise UserError("its processor does more to a colour than shift and scale it")
-
-
-@contextlib.contextmanager
-def _loading(config: Config) -> Iterator[bool]:
-    """Gives whether the weights are to be fetched."""
-    try:
-        yield _FETCH_WEIGHTS.get() and torch.get_default_device().type != "meta"
-    except Exception as error:  # the hub's client raises many kinds
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise UserError(f"could not load {config.backbone}: {cause}") from None
+    raise UserError(f"the image processor of {backbone} does more to a colour than shift and scale it")

@@ -1,6 +1,5 @@
 """A user's images or embeddings in an archive: named arrays, from a file or from Python."""
 
-import dataclasses
 import math
 import re
 import warnings
@@ -10,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
-from ..data.dataset import Dataset, ReadingRules, Split
+from ..data.dataset import ReadingRules
 from ..system import UserError, hashing
 from ..system.formats import check_file
 from . import arrays as array_files
@@ -20,8 +18,9 @@ from . import keys, pictures, tables
 from .arrays import Arrays, check_finite, is_matrix
 from .feature_table import features_of_frame
 from .joining import Rows, are_file_names, identifying
-from .labels import SeveralLabels, check_labels_repeat, class_names, class_numbers, classes_among
-from .splitting import Divider, Entry, Source, seeded_sides
+from .labels import SeveralLabels, check_labels_repeat, class_names, classes_among
+from .source import Entry, Source
+from .splitting import seeded_sides
 
 SUFFIXES = (*array_files.SUFFIXES, *tables.FRAME_SUFFIXES)
 MAX_ASPECT = 8
@@ -179,22 +178,6 @@ def read_matrices(path: Path, reading: ReadingRules) -> tuple[Source, list[np.nd
     parts = {key: _views(key, part, path) for key, part in keys.rows_of(arrays, "data", path).items()}
     others = {key: array for key, array in arrays.items() if key not in keys.top_k_keys(arrays)}
     return _for_training(others | parts, path, reading), list(parts.values())
-
-
-def read_views(path: Path, reading: ReadingRules) -> Dataset:
-    (source, matrices), splits, start = read_matrices(path, reading), [], 0
-    for views in map(torch.from_numpy, matrices):
-        names, labels, _ = zip(*source.entries[start : start + len(views)], strict=True)
-        start += len(views)
-        numbers = class_numbers(labels, source.classes) if source.classes else None
-        no_pixels = torch.empty(len(views), 0, 0, 3, dtype=torch.uint8)
-        hashes = tuple(map(hashing.hash_of, views[:, 0].numpy()))
-        split = Split(no_pixels, numbers, names=names, hashes=hashes, views=views)
-        splits.append(dataclasses.replace(split, content=split.digest()))
-    if not source.divided:
-        sides = list(map(Divider(source.classes, reading.first_rules).side, source.entries, hashes))
-        splits = [splits[0].where([side == wanted for side in sides]) for wanted in ("train", "test")]
-    return Dataset(path.stem, splits[0], splits[1], source.classes, (), reading)
 
 
 def _paired_keys_only(arrays: Arrays) -> Arrays:

@@ -11,6 +11,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,24 +38,22 @@ class Store:
         self.index: dict[str, tuple[int, str]] = {}  # by key: the row, and the hash of its values
         self.index_bytes_read = 0
 
-    def fill(self, keys: Sequence[str], compute: Compute) -> list[str | None]:
-        """Compute what is missing, and return the hash of each key's array, or None if it has none.
-
-        Each array is written as it comes, so work that was stopped goes on where it was.
-        """
+    def fill(self, keys: Sequence[str], compute: Compute) -> None:
+        """Compute what is missing. Each array is written as it comes, so stopped work is not lost."""
         if missing := self._missing(keys, range(len(keys))):
             with filling(self.folder, len(missing) * self.row_bytes):
                 missing = self._missing(keys, missing)  # another process may have had its turn first
                 self._append((keys[place], values) for place, values in compute(missing))
-        return [self.index[key][1] if key in self.index else None for key in keys]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.index
+
+    def values_hash(self, key: str) -> str:
+        return self.index[key][1]
 
     def read(self, keys: Sequence[str]) -> Tensor:
-        """[N, *shape] for keys that are filled. Rows that lie in order are mapped, and others are copied."""
-        rows = [self.index[key][0] for key in keys]
-        first = min(rows, default=0)
-        if rows == list(range(first, first + len(rows))):
-            return self._mapped()[first : first + len(rows)]
-        return select(self._mapped(), torch.tensor(rows))
+        """[N, *shape] for keys that are filled."""
+        return select(self._mapped(), torch.tensor([self.index[key][0] for key in keys], dtype=torch.long))
 
     def _mapped(self) -> Tensor:
         size = self.rows_file.stat().st_size if self.rows_file.exists() else 0
@@ -95,9 +94,13 @@ class Store:
                 print(key, *self.index[key], file=index, flush=True)
 
 
+def notes_file(name: str) -> Path:
+    return cache_folder("notes", f"{name}.json")
+
+
 def remembered(name: str, version: str, compute: Callable[[], Any]) -> Any:
     """What `compute` gives, as JSON returns it. It is called again only for another `version`."""
-    path = cache_folder("notes", f"{name}.json")
+    path = notes_file(name)
     with contextlib.suppress(OSError, ValueError, TypeError):
         checksum, value = json.loads(path.read_bytes())
         if checksum == digest(version, value):

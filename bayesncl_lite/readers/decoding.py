@@ -1,55 +1,67 @@
-"""Decode a source once, and serve its two splits from the cache for as long as its files stay the same."""
+"""A source's pictures as squares of pixels. The cache keeps each under a hash of its bytes."""
 
 import dataclasses
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Dataset, ReadingRules, Split
-from ..system import disk_arrays, hashing
-from . import old_cache as cache
-from . import pictures
-from .labels import class_numbers
-from .splitting import Divider, Source, warn_of_faults
+from ..data.dataset import ReadingRules, Split
+from ..system import hashing, progress_bar
+from . import cache, pictures
+from .source import Entry, Source, is_dark, warn_of_faults
 
-VERSION = 4  # raise it when decoding or splitting changes
-SPLITS = ("train", "test")
+VERSION = 5  # raise it when decoding changes
 
 
-def decoded(source: Source, path: Path, side: int, reading: ReadingRules, variant: object = "") -> Dataset:
-    """The images of `source`, which lies at `path`. Each side and variant of a path has its own cache."""
-    key = hashing.digest(str(path.resolve()), side, variant, reading.first_rules)
-    folder = disk_arrays.cache_folder("images", key)
+def decoded(
+    source: Source, path: Path, side: int, reading: ReadingRules
+) -> tuple[Split, list[Entry], ReadingRules]:
+    """The pixels and hashes of the readable images, their entries, and `reading` with the set's levels."""
+    name = hashing.digest(str(path.resolve()), side)
+    version = hashing.digest(VERSION, source.signature, reading.first_rules, reading.first_names)
+    notes = cache.remembered(name, version, lambda: _survey(source, side, reading))
+    reading = dataclasses.replace(reading, levels=pictures.levels_for(notes["extent"], reading))
+    store, found = _fill(source, dict(notes["keys"]), side, reading)
+    entries = [source.entries[place] for place in found]
+    images = store.read(list(found.values()))
+    dark = [entry.name for entry, image in zip(entries, images.numpy(), strict=True) if is_dark(image)]
+    warn_of_faults(notes["skipped"], dark, path, cache.notes_file(name))
+    hashes = tuple(map(store.values_hash, found.values()))
+    return Split(images, hashes=hashes), entries, reading
 
-    def version(extent: pictures.Extent | None) -> str:
-        return hashing.digest(VERSION, source.signature, pictures.levels_for(extent, reading))
 
-    def fill(files: dict[str, BinaryIO]) -> dict[str, Any]:
-        listed: dict[str, list] = {split: [] for split in SPLITS}
-        divider = Divider(source.classes, source.divided or reading.first_rules)
-        for entry, pixels in source.squares(side, reading):  # an unreadable file takes no turn
-            image_hash = hashing.hash_of(pixels)
-            split = divider.side(entry, image_hash)
-            files[split].write(pixels.tobytes())
-            listed[split].append((entry.name, entry.label, image_hash))
-        faults = {"skipped": source.skipped, "dark": source.dark}
-        return {"version": version(source.extent), "extent": source.extent, **faults, **listed}
+def _survey(source: Source, side: int, reading: ReadingRules) -> dict[str, Any]:
+    """What takes a pass over the files, and holds for as long as they stay the same."""
+    reading = dataclasses.replace(reading, levels=pictures.levels_for(source.extent, reading))
+    keys, seen = {}, Counter[str]()
+    for place, picture in enumerate(source.pictures()):
+        content = pictures.content_hash(picture)
+        keys[place] = f"{content}_{seen[content]}"  # with a row for each copy, a set can be mapped whole
+        seen[content] += 1
+    _, found = _fill(source, keys, side, reading)
+    return {"skipped": source.skipped, "extent": source.extent, "keys": list(found.items())}
 
-    size = len(source.entries) * side * side * 3
-    notes, files = cache.cached_files(
-        folder, SPLITS, size, fill, is_current=lambda notes: notes["version"] == version(notes["extent"])
-    )
-    warn_of_faults(notes["skipped"], notes["dark"], path, folder / cache.INDEX)
-    present = {label for split in SPLITS for _, label, _ in notes[split]}
-    classes = tuple(name for name in source.classes if name in present)
 
-    def opened(split: str) -> Split:
-        names, labels, hashes = (tuple(row[column] for row in notes[split]) for column in range(3))
-        images = disk_arrays.open_mapped(files[split], (len(names), side, side, 3), np.uint8)
-        numbers = class_numbers(labels, classes) if classes else None
-        return Split(images, numbers, names=names, hashes=hashes, content=hashing.contents(files[split]))
+def _fill(
+    source: Source, keys: dict[int, str], side: int, reading: ReadingRules
+) -> tuple[cache.Store, dict[int, str]]:
+    """Decode what the store lacks. `keys` are by place in the source; those that can be read come back."""
+    how = (VERSION, side, reading.levels, reading.preprocessing, reading.first_rules, reading.first_pixels)
+    store, places = cache.Store("images", hashing.digest(how), (side, side, 3), np.uint8), list(keys)
 
-    name = path.stem if path.is_file() else path.name
-    scaled = dataclasses.replace(reading, levels=pictures.levels_for(notes["extent"], reading))
-    return Dataset(name, opened("train"), opened("test"), classes, (), scaled)
+    def compute(missing: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        wanted = {places[index] for index in missing}
+        chosen = (picture for place, picture in enumerate(source.pictures()) if place in wanted)
+        with progress_bar(len(missing), "reading images", show=len(missing) > 500, unit="image") as bar:
+            for index, pixels in zip(missing, pictures.decode_all(chosen, side, reading), strict=True):
+                bar.update()
+                if isinstance(pixels, str):
+                    source.skipped[source.entries[places[index]].name] = pixels
+                else:
+                    yield index, pixels
+
+    store.fill(list(keys.values()), compute)
+    return store, {place: key for place, key in keys.items() if key in store}

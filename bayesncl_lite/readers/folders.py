@@ -16,7 +16,7 @@ from . import pictures
 from .image_labels import relabelled
 from .keys import HELD_OUT
 from .labels import classes_among, sorted_classes
-from .splitting import Entry, Source
+from .source import Entry, Source
 from .tables import file_and_key
 
 TRAIN = ("train", "training")
@@ -62,7 +62,7 @@ def for_training(folder: Path, classes_file: str, table: str, reading: ReadingRu
     files = [(path, label, "train" if test else None) for path, label in parts[train]]
     files += [(path, label, "test") for path, label in test]
     # Sorting by a hash shuffles in the same way on every machine.
-    files.sort(key=lambda file: hashlib.sha256(_name(file[0], root).encode()).digest())
+    files.sort(key=lambda file: (file[2] == "test", hashlib.sha256(_name(file[0], root).encode()).digest()))
     return _source(root, files, sorted_classes if table else classes_among)
 
 

@@ -1,14 +1,16 @@
 """Data sets by name or by path."""
 
 import dataclasses
+import warnings
 from collections import Counter
 from pathlib import Path
 
 from ..config import BUILT_IN, Config
 from ..data import cifar, scenes
-from ..data.dataset import Dataset, ReadingRules, balanced_order, proportional_order
+from ..data.dataset import Dataset, ReadingRules, Split, balanced_order, proportional_order
 from ..system import UserError
-from . import archives, decoding, folders, splitting
+from . import archives, own_data, splitting
+from .preprocessing import preprocessing_of
 from .tables import Table
 
 
@@ -21,9 +23,7 @@ def load_data(
     config: Config, reading: ReadingRules | None = None, record: splitting.SplitRecord | None = None
 ) -> Dataset:
     """The data that `config` names, cut to its sizes. Given a run's `record`, the images that it had."""
-    whole = _read(config, reading or ReadingRules())
-    if config.class_names:
-        whole = dataclasses.replace(whole, classes=_shown_names(whole.classes, Path(config.class_names)))
+    whole = _with_class_names(_read(config, reading or ReadingRules(), record), config)
     train, test = whole.train, whole.test
     if config.holdout:
         if config.holdout > len(train) - 2:
@@ -31,41 +31,65 @@ def load_data(
         # The end of a balanced order holds only the largest class, and a user's classes may differ in size.
         order = (balanced_order if config.data in BUILT_IN else proportional_order)(train.labels, len(train))
         train, test = train.take(order[: -config.holdout]), train.take(order[-config.holdout :])
-        test = splitting.unseen(test, train.hashes or (), config.data)
+        test = splitting.unseen(test, splitting.copies_of(train, test), config.data)
     dataset = dataclasses.replace(
         whole, train=train.subset(config.train_size), test=test.subset(config.test_size)
     )
-    if record and record != splitting.record_of(dataset):
-        return splitting.as_recorded(whole, record, config.data)
+    if not record or record == (now := splitting.record_of(dataset)):
+        return dataset
+    dataset = splitting.as_recorded(whole, record, config.data, files=Path(config.data).is_dir())
+    if record["test"] and splitting.hashes_in(record) != splitting.hashes_in(now):
+        warnings.warn(
+            f"{config.data} has changed since training; the run keeps its own test set, of which "
+            f"{len(dataset.test):,} of {len(record['test']):,} images are left",
+            stacklevel=2,
+        )
     return dataset
 
 
-def stored_side(config: Config) -> int:
-    """Large images keep a margin for the central crop: 256 px for 224. Small ones are kept whole."""
+def load_all(config: Config, reading: ReadingRules) -> Split:
+    """Every readable image of a user's data, whatever the sizes and the split."""
+    return _own(config, reading).whole
+
+
+def reading_for(config: Config, reading: ReadingRules | None = None) -> ReadingRules:
+    """`reading` with the preprocessing of the backbone, unless it has one or is that of an old run."""
+    reading = reading or ReadingRules()
+    if reading.preprocessing or reading.first_pixels:
+        return reading
+    return dataclasses.replace(reading, preprocessing=preprocessing_of(config.backbone))
+
+
+def stored_side(config: Config, reading: ReadingRules) -> int:
+    """The side of an image as it is stored, with any margin around the view: 256 px for 224."""
+    if reading.preprocessing:
+        return reading.preprocessing.side(config.image_size)
     if config.data in BUILT_IN:
         return 32
     return config.image_size if config.image_size <= 64 else round(config.image_size * 8 / 7)
 
 
-def _read(config: Config, reading: ReadingRules) -> Dataset:
-    path = Path(config.data).expanduser()
-    if (config.classes or config.labels) and (config.data in BUILT_IN or path.is_file()):
+def _read(config: Config, reading: ReadingRules, record: splitting.SplitRecord | None) -> Dataset:
+    if (config.classes or config.labels) and (config.data in BUILT_IN or Path(config.data).is_file()):
         use = "classes picks among class folders" if config.classes else "labels is for a folder of images"
         raise UserError(f"{use}, but {config.data} is not a folder")
     if config.data in BUILT_IN:
         return dataclasses.replace(_built_in(config, reading), reading=reading)
+    own = _own(config, reading)
+    # Holding out is for the scores that need labels, and is too late for labels that come after training.
+    for_labels = bool(own.classes) and not (record and not record["test"])
+    needs_test = for_labels or own.source.divided or reading.first_split
+    dataset = own.split(needs_test) if needs_test or config.holdout else own.unsplit()
+    return splitting.scorable(dataset, own.path, needs_test)
+
+
+def _own(config: Config, reading: ReadingRules) -> own_data.OwnData:
+    path = Path(config.data).expanduser()
     if not path.exists():
         raise UserError(f"data must be {', '.join(BUILT_IN)} or a path that exists; got {config.data!r}")
-    if not (path.is_dir() or archives.is_archive(path)):
-        raise UserError(f"data must be a folder of images or an .npz or .npy file; got {path}")
-    if archives.views_width(path):
-        return splitting.scorable(archives.read_views(path, reading), path)
-    if path.is_dir():
-        source = folders.for_training(path, config.classes, config.labels, reading)
-    else:
-        source = archives.read(path, reading)
-    dataset = decoding.decoded(source, path, stored_side(config), reading, (config.classes, config.labels))
-    return splitting.scorable(dataset, path)
+    if not archives.views_width(path):
+        reading = reading_for(config, reading)
+    return own_data.read(path, config, stored_side(config, reading), reading)
 
 
 def _built_in(config: Config, reading: ReadingRules) -> Dataset:
@@ -80,14 +104,20 @@ def _built_in(config: Config, reading: ReadingRules) -> Dataset:
 
 def read_cifar(name: str) -> Dataset:
     """An archive in another form than the usual one is read as any user's file is."""
-    path, rules = cifar.archive_path(name), ReadingRules()
+    path = cifar.archive_path(name)
     if not path.exists():
         return cifar.read_download(name)
-    return cifar.read_archive(name) or decoding.decoded(archives.read(path, rules), path, cifar.SIDE, rules)
+    return cifar.read_archive(name) or own_data.read(path, Config(), cifar.SIDE, ReadingRules()).split()
+
+
+def _with_class_names(data: Dataset, config: Config) -> Dataset:
+    if not config.class_names:
+        return data
+    return dataclasses.replace(data, classes=_shown_names(data.classes, Path(config.class_names)))
 
 
 def _shown_names(classes: tuple[str, ...], path: Path) -> tuple[str, ...]:
-    """Of a list of synonyms the first is shown. Two classes of one name keep their own beside it."""
+    """The first of each list of synonyms. Where two classes get one name, the old name is added."""
     given = {row.cells[0]: row.cells[1].split(",")[0] for row in Table(path) if len(row.cells) > 1}
     if given.keys().isdisjoint(classes):
         raise UserError(f"the first column of {path} holds none of the classes, such as {classes[:1]}")

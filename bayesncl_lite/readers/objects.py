@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import os
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset, IterableDataset, Subset
 
+from ..config import Config
 from ..data.dataset import ReadingRules
 from ..system import UserError, hashing
 from ..system.files import replacing, writing_to
@@ -24,7 +26,8 @@ from . import archives, folders, keys, pictures
 from .arrays import Arrays, dense, is_matrix, stacked
 from .feature_table import features_of_frame, vector_columns
 from .labels import as_array, class_names
-from .splitting import Source
+from .loading import reading_for, stored_side
+from .source import Source
 from .tables import LABEL_NAME
 
 FORMS = (
@@ -35,12 +38,18 @@ _PATH = str | os.PathLike
 _ROW = _IMAGE | _PATH | list
 
 
-def as_file(data: Any, side: int, reading: ReadingRules | None = None) -> str | Path:
-    """Save `data` as an .npz file, with PIL images as squares of `side`. A name or a path stays as it is."""
+def as_file(data: Any, config: Config, reading: ReadingRules | None = None) -> str | Path:
+    """Save `data` as an .npz file, with PIL images as `config` stores them. A path stays as it is."""
     if isinstance(data, str | os.PathLike):
         return os.fspath(data)
     reading, digest = reading or ReadingRules(), hashlib.sha256()
-    arrays = _Gatherer(side, reading).arrays(data)
+
+    def shrink(image: Image.Image) -> np.ndarray:  # only pictures need the backbone's preprocessing
+        rules = rules_for_pictures()
+        return pictures.shrunk(image, stored_side(config, rules), rules)
+
+    rules_for_pictures = functools.cache(lambda: reading_for(config, reading))
+    arrays = _Gatherer(shrink).arrays(data)
     for key, array in sorted(arrays.items()):
         digest.update(f"{key} {array.dtype} {array.shape}".encode())
         digest.update(array.reshape(-1).view(np.uint8).data)
@@ -65,7 +74,8 @@ def source_of(data: Any, side: int, reading: ReadingRules) -> Source:
     """One image file, every image below a folder, or the rows of an archive or of Python objects."""
     reading = dataclasses.replace(reading, first_names=False)  # this is not the run's own data
     if not isinstance(data, str | os.PathLike):
-        return archives.source_of(_Gatherer(side, reading).arrays(data), "the data", reading)
+        gatherer = _Gatherer(lambda image: pictures.shrunk(image, side, reading))
+        return archives.source_of(gatherer.arrays(data), "the data", reading)
     path = Path(data).expanduser()
     if archives.is_archive(path):
         return archives.source_of(archives.load(path), path, reading, hashing.digest(hashing.stamp(path)))
@@ -122,8 +132,7 @@ def _files(paths: list) -> Arrays:
 class _Gatherer:
     """Collects the rows of any object in memory."""
 
-    side: int
-    reading: ReadingRules
+    shrink: Callable[[Image.Image], np.ndarray]
 
     def arrays(self, data: Any) -> Arrays:
         if _is_dataset(data):
@@ -193,7 +202,7 @@ class _Gatherer:
 
     def plain(self, value: Any) -> np.ndarray:
         is_picture = isinstance(value, Image.Image)
-        return pictures.shrunk(value, self.side, self.reading) if is_picture else as_array(value)
+        return self.shrink(value) if is_picture else as_array(value)
 
     def array(self, values: Any, what: str) -> np.ndarray:
         """An array, a sparse matrix, or anything that gives rows in a loop, such as a column of vectors."""

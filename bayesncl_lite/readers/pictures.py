@@ -2,8 +2,10 @@
 
 import base64
 import contextlib
+import hashlib
 import io
 import itertools
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +14,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import Image, ImageOps, ImageStat, JpegImagePlugin, PngImagePlugin
 
+from .. import legacy
 from ..data.dataset import ReadingRules
-from ..system import UserError
+from ..system import UserError, hashing
 
 Picture = Path | Image.Image | np.ndarray  # an array is [H, W], [H, W, C] or [C, H, W]
 Extent = tuple[float, float, bool]  # of pictures of over 8 bits: least and largest value, and whether floats
@@ -28,10 +31,20 @@ SUFFIXES = {
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif"),
     *(".heic", ".heif"),  # Pillow cannot read them, and a warning is better than silence
 }
-CHUNK = 64
-WHOLE_ABOVE = 1.5  # of a longer picture, the central square would drop over a third
-# Pillow refuses a PNG whose colour profile or notes unpack to more than this. Its own default is 1 MB.
-PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+CHUNK = 32
+# For a backbone without preprocessing of its own: of a longer picture, the centre would lose too much.
+SQUEEZE_ABOVE = 1.55  # no usual format lies near it
+LIGHT = 224  # of 255; a figure that is lighter would vanish on white
+
+
+def content_hash(picture: Picture) -> str:
+    """Of a file's bytes or an array's values. Files that cannot be read share one."""
+    if isinstance(picture, Path):
+        with contextlib.suppress(OSError):
+            return hashing.contents(picture)[:32] if picture.is_file() else "unreadable"
+        return "unreadable"
+    values = np.asarray(picture)
+    return hashlib.sha256(f"{values.dtype}{values.shape}".encode() + values.tobytes()).hexdigest()[:32]
 
 
 def extent_of(images: Iterable[np.ndarray]) -> Extent | None:
@@ -70,7 +83,7 @@ def _is_deep(image: Image.Image) -> bool:
 
 
 def square(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray:
-    """uint8 [side, side, 3], upright. What is transparent becomes white."""
+    """uint8 [side, side, 3], and upright."""
     if isinstance(picture, Path):
         with _opened(picture) as image:
             image.draft(None, (2 * side, 2 * side))
@@ -82,8 +95,10 @@ def square(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray:
     else:
         image = _from_values(picture, reading)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(_fitted(image.convert("RGB"), side, reading))
+        image = image.convert("RGBA")
+        ground = "black" if _is_light(image) and not reading.first_pixels else "white"
+        image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
+    return np.asarray(_squared(image.convert("RGB"), side, reading))
 
 
 def shrunk(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
@@ -91,8 +106,14 @@ def shrunk(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
     if reading.first_rules or not _is_deep(image):
         return square(image, side, reading)
     values = np.asarray(_upright(image))
-    small = _fitted(Image.fromarray(values.astype(np.float32)), side, reading)
+    small = _squared(Image.fromarray(values.astype(np.float32)), side, reading)
     return np.asarray(small).clip(values.min(), values.max()).astype(values.dtype.type)
+
+
+def _is_light(image: Image.Image) -> bool:
+    """Whether the visible part of an RGBA image is nearly white."""
+    visible = ImageStat.Stat(image.convert("L"), mask=image.getchannel("A"))
+    return visible.sum[0] > LIGHT * visible.count[0]
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -110,16 +131,26 @@ def _from_values(values: np.ndarray, reading: ReadingRules) -> Image.Image:
         return Image.fromarray(values)
     levels = reading.levels or levels_for(extent_of([values]), reading)
     if reading.first_rules:
-        float_white = 1 if _finite(values).max() <= 1 else 255
-        levels = 0, float_white if values.dtype.kind == "f" else 65_535
+        levels = legacy.first_levels(_finite(values))
     return Image.fromarray(to_bytes(values, levels))
 
 
-def _fitted(image: Image.Image, side: int, reading: ReadingRules) -> Image.Image:
-    """The central square or, of a long picture, the whole of it squeezed into one."""
-    if max(image.size) > WHOLE_ABOVE * min(image.size) and not reading.first_rules:
-        return image.resize((side, side), Image.Resampling.BICUBIC)
-    return ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)
+def _squared(image: Image.Image, side: int, reading: ReadingRules) -> Image.Image:
+    """The central square, or the whole picture squeezed into one."""
+    wanted, longer, shorter = reading.preprocessing, max(image.size), min(image.size)
+    if wanted is None:
+        squeeze_above = legacy.squeeze_above(reading.first_rules) if reading.first_pixels else SQUEEZE_ABOVE
+        if longer > squeeze_above * shorter:
+            return image.resize((side, side), Image.Resampling.BICUBIC)
+        return ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)
+    if wanted.squeeze:
+        return image.resize((side, side), wanted.resample)
+    # As timm and transformers do: resize the shorter side to `side`, and put the view in the middle.
+    resized, view = side * longer // shorter, math.ceil(side * wanted.crop - 1e-6)
+    margin = min((resized - view) // 2 - (side - view) // 2, resized - side)
+    start, end = margin * longer / resized, (margin + side) * longer / resized
+    box = (start, 0, end, shorter) if image.width > image.height else (0, start, shorter, end)
+    return image.resize((side, side), wanted.resample, box)
 
 
 @contextlib.contextmanager
@@ -140,12 +171,27 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     raise UserError(f"{path} has more than {limit:,} pixels, the limit; shrink it or remove it")
 
 
+@contextlib.contextmanager
+def _lenient_pillow() -> Iterator[None]:
+    """Without Pillow's warnings, and with room for a PNG whose colour profile or notes exceed 1 MB."""
+    limit = PngImagePlugin.MAX_TEXT_CHUNK
+    PngImagePlugin.MAX_TEXT_CHUNK = max(limit, PngImagePlugin.MAX_TEXT_MEMORY)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")
+            yield
+    finally:
+        PngImagePlugin.MAX_TEXT_CHUNK = limit
+
+
 def deep_images(paths: Iterable[Path]) -> Iterator[np.ndarray]:
     """The values of those files that have more than 8 bits. `decode` reports what cannot be read."""
     for path in (path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")):
-        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception), _opened(path) as image:
-            if _is_deep(image):
-                yield np.asarray(image)
+        values = None
+        with _lenient_pillow(), contextlib.suppress(Exception), _opened(path) as image:
+            values = np.asarray(image) if _is_deep(image) else None
+        if values is not None:
+            yield values
 
 
 def decode(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray | str:
@@ -166,8 +212,7 @@ def decode_all(pictures: Iterable[Picture], side: int, reading: ReadingRules) ->
     waiting = iter(pictures)
     with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
         while chunk := list(itertools.islice(waiting, CHUNK)):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", module="PIL")
+            with _lenient_pillow():
                 decoded = list(pool.map(lambda picture: decode(picture, side, reading), chunk))
             yield from decoded
 

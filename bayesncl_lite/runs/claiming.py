@@ -11,12 +11,25 @@ from typing import Any
 
 import filelock
 
+from ..readers.copies import sketches
 from ..readers.splitting import record_of
 from ..system import UserError, distributed
 from ..system.files import PARTIAL, leftovers, link_or_copy, write_atomically, writing_to
+from ..system.formats import write_tensors
 from . import guards
 from .checkpoint import Checkpoint
-from .folder import BACKBONE, CHECKPOINT, FILES, IMAGES, LOCK, MANIFEST, SEEN_BY_BACKBONE, Run, saved_run
+from .folder import (
+    BACKBONE,
+    CHECKPOINT,
+    FILES,
+    IMAGES,
+    LOCK,
+    MANIFEST,
+    SEEN_BY_BACKBONE,
+    SKETCHES,
+    Run,
+    saved_run,
+)
 from .job import Job
 
 
@@ -94,11 +107,13 @@ def _begin(folder: Path, job: Job, fresh: bool) -> None:
         _resume(run, job)
         return
     _write_manifest(folder, job.manifest | {"fresh": fresh})
-    for name in (IMAGES, BACKBONE):  # of a start that saved nothing
+    for name in (IMAGES, SKETCHES, BACKBONE):  # of a start that saved nothing
         (folder / name).unlink(missing_ok=True)
     if job.data.train.hashes:
-        images = {**record_of(job.data), SEEN_BY_BACKBONE: job.seen_by_backbone}
+        images = {**record_of(job.data), SEEN_BY_BACKBONE: job.seen_by_backbone.hashes}
         write_atomically(folder / IMAGES, json.dumps(images))
+        seen = {"train": sketches(job.data.train), SEEN_BY_BACKBONE: job.seen_by_backbone.sketches}
+        write_tensors(folder / SKETCHES, {key: values.half() for key, values in seen.items()})
 
 
 def _resume(run: Run, job: Job) -> None:

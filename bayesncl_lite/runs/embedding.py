@@ -1,7 +1,9 @@
 """A trained model's features and gates for any images, with their file names."""
 
 import contextlib
+import functools
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +14,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ..readers import objects, stored_side
-from ..readers.splitting import Entry, Source, warn_of_faults
+from ..data import Split
+from ..model import Encoder
+from ..readers import load_all, objects, stored_side
+from ..readers.source import Entry, Source, warn_of_faults
+from ..scoring.kinds import kinds_of
 from ..system import UserError, disk_arrays, hardware, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
-from .encoding import backbone_features, head_stages, on_device
+from .encoding import backbone_features, head_stages, on_device, plain_encoder, split_features
 from .folder import Run, opened
 
 STAGES = {"features": "g", "gates": "mask", "alpha": "alpha", "backbone": "h", "z": "z"}
@@ -37,6 +42,11 @@ class Embedding:
     z: Tensor  # [N, K] before the gates. A feature is blocked where z is active and its gate is closed.
     inputs: tuple[Path, ...] = ()  # what it was made from, which `save` never replaces
 
+    @property
+    def kind(self) -> Tensor:
+        """[N]: each image's largest feature, or -1 if none fires."""
+        return kinds_of(self.features)
+
     def save(self, path: str | Path) -> list[Path]:
         """Write one .npz with everything, or NAME.csv and NAME.gates.csv. Returns what was written."""
         paths = destinations(path, self.inputs)
@@ -44,12 +54,16 @@ class Embedding:
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(replacing(path)) for path in paths]
             if len(files) == 1:
-                arrays = {key: np.array(values) for key, values in text.items()}
-                np.savez(files[0], **arrays, **{key: getattr(self, key).numpy() for key in STAGES})  # type: ignore[arg-type]
+                columns = {key: np.array(values) for key, values in text.items()}
+                np.savez(
+                    files[0], **columns, **{key: getattr(self, key).numpy() for key in (*STAGES, "kind")}
+                )  # type: ignore[arg-type]
                 return paths
             front = pd.DataFrame(text).rename(columns={"names": "file", "labels": "label"})
-            for file, prefix, values in zip(files, ("g", "gate"), (self.features, self.gates), strict=True):
-                write_csv(front.join(pd.DataFrame(values.numpy()).add_prefix(prefix)), file)
+            tables = front.assign(kind=self.kind.numpy()), front
+            arrays = {"g": self.features, "gate": self.gates}
+            for file, table, (prefix, values) in zip(files, tables, arrays.items(), strict=True):
+                write_csv(table.join(pd.DataFrame(values.numpy()).add_prefix(prefix)), file)
                 file.flush()  # so that a full disk shows before either file is replaced
         return paths
 
@@ -75,11 +89,11 @@ def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding
     run.warn_if_unfinished()
     entries: list[Entry] = []
     stages: list[Tensor] = []
+    is_cached = model.config.frozen and not model.config.stored
+    encoder = plain_encoder(model) if is_cached else functools.partial(backbone_features, model)
     while batch := list(itertools.islice(readable, BATCH)):
         pixels = torch.from_numpy(np.stack([image for _, image in batch]))
-        parts = head_stages(model, backbone_features(model, pixels), tuple(STAGES.values()))
-        if not all(part.isfinite().all() for part in parts):
-            raise UserError(f"the weights of {run.folder} give NaN or infinity; they may be damaged")
+        parts = _stages(run, model, encoder(pixels))
         stages = stages or [disk_arrays.allocate((len(source.entries), p.shape[1]), p.dtype) for p in parts]
         for stage, part in zip(stages, parts, strict=True):
             stage[len(entries) : len(entries) + len(batch)] = part
@@ -94,15 +108,48 @@ def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding
     return Embedding(names, labels or None, features, gates, alpha, h, z, (*paths, *run.inputs))
 
 
+@hardware.isolated()
+@hardware.within_memory("the number of images")
+def embed_all(run: Run, device: str = "auto") -> tuple[Split, Embedding]:
+    """Every image of a run's data, row for row with its features. Those of `run.data.test` come first.
+
+    The others were trained on, left out or added since. Of a built-in data set it gives the test images.
+    """
+    images, model = run.data.test, on_device(run.model, hardware.choose_device(device))
+    if images.names is not None:
+        with warnings.catch_warnings(action="ignore"):  # `run.data` has given them
+            whole = load_all(run.config, run.reading)
+        place = {name: number for number, name in enumerate(images.names)}
+        places = torch.tensor([place.get(name, len(place)) for name in whole.names or ()])
+        images = whole.take(places.argsort(stable=True))
+    names, labels = list(images.names or (f"image {row}" for row in range(len(images)))), None
+    if images.labels is not None and (images.labels >= 0).all():
+        labels = [run.data.classes[number] for number in images.labels.tolist()]
+    features, gates, alpha, h, z = _stages(run, model, split_features(model, images))
+    return images, Embedding(names, labels, features, gates, alpha, h, z, tuple(run.inputs))
+
+
+def _stages(run: Run, model: Encoder, h: Tensor) -> list[Tensor]:
+    stages = head_stages(model, h, tuple(STAGES.values()))
+    if not all(stage.isfinite().all() for stage in stages):
+        raise UserError(f"the weights of {run.folder} give NaN or infinity; they may be damaged")
+    return stages
+
+
 def inputs_for(run: Run, data: Any) -> tuple[Source, Iterator[tuple[Entry, np.ndarray]]]:
     """What `data` holds, and each readable row as the run takes it: uint8 [H, H, 3], or features [D]."""
-    side = stored_side(run.config)
+    side = stored_side(run.config, run.reading)
     source = objects.source_of(data, side, run.reading)
     if not run.config.stored:
         if source.width:
             raise UserError(f"the run takes pictures, not features [N, {source.width}]")
         return source, source.squares(side, run.reading)
-    if source.width != run.model.head.width:
+    if source.width and source.width != run.model.head.width:
+        raise UserError(
+            f"the run was trained on embeddings of width {run.model.head.width}, "
+            f"but these have width {source.width}"
+        )
+    if not source.width:
         raise UserError(
             "the run was trained on stored views, so it has no backbone for a picture. Give features "
             f"[N, {run.model.head.width}], such as run.data.test.views[:1, 0], or an .npy file of them"

@@ -10,11 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data import Split, views
+from ..data import ReadingRules, Split, views
+from ..data.dataset import Preprocessing
 from ..data.neighbours import nearest_others
 from ..data.pairs import NeighbourPairs, Pairs, StoredPairs
 from ..gates import STAGES, Encoding
 from ..model import Encoder
+from ..parts.pretrained import Pretrained
+from ..readers import pictures
 from ..readers.cache import Store
 from ..system import UserError, hardware, hashing, progress_bar
 from . import feature_cache
@@ -42,24 +45,52 @@ def on_device(model: Encoder, device: torch.device) -> Encoder:
     return copy.deepcopy(model).to(device).to(memory_format=hardware.layout(device))
 
 
+def preprocessing(model: Encoder) -> Preprocessing | None:
+    """How the backbone wants its pictures, if it is a pretrained one that says so."""
+    return model.backbone.preprocessing if isinstance(model.backbone, Pretrained) else None
+
+
 def plain_views(model: Encoder, images: Tensor) -> Tensor:
-    """uint8 [N, H, H, 3] -> the central float [N, 3, S, S]. A pretrained backbone enlarges small images."""
+    """uint8 [N, H, H, 3] -> the central float [N, 3, S, S], after any resizing that the backbone wants."""
     size = model.config.image_size
     if model.config.stored:
         if images.is_floating_point() and images.shape[1:] == (model.head.width,):
             return images.float()
-        raise UserError("the run was trained on stored views, so it takes features [N, D] and no images")
+        raise UserError("the run was trained on embeddings, so it takes rows [N, D] and no images")
     if images.ndim != 4 or images.shape[3] != 3 or images.dtype != torch.uint8:
         raise UserError(f"images must be uint8 [N, H, W, 3]; got {images.dtype} {list(images.shape)}")
+    images = _resized(model, images)
     height, width = images.shape[1:3]
     if height != width or (height < size and not model.config.pretrained):
         raise UserError(f"images must be square and {size} px or more; got {height} x {width}")
     return views.plain(images, min(size, height))
 
 
+def _resized(model: Encoder, images: Tensor) -> Tensor:
+    """Images of another size, such as CIFAR's, become squares just as a user's files do."""
+    wanted = preprocessing(model)
+    if wanted is None or images.shape[1] == images.shape[2] == wanted.side(model.config.image_size):
+        return images
+    side, reading = wanted.side(model.config.image_size), ReadingRules(preprocessing=wanted)
+    squares = [pictures.square(image, side, reading) for image in images.cpu().numpy()]
+    return torch.from_numpy(np.stack(squares)).to(images.device)
+
+
+def _plain_precision(model: Encoder) -> torch.dtype:
+    """A large pretrained encoder is most of a user's wait, so it runs in the run's precision."""
+    if preprocessing(model) is None:
+        return torch.float32
+    return hardware.choose_precision(model.config.precision, model.device)
+
+
 def backbone_features(model: Encoder, images: Tensor) -> Tensor:
     """h [N, D] for uint8 images [N, H, W, 3], in float32 on the CPU."""
-    return _collect(model, images, lambda batch: [model.backbone(plain_views(model, batch))])[0]
+
+    def features(batch: Tensor) -> list[Tensor]:
+        with hardware.autocast(model.device, _plain_precision(model)):
+            return [model.backbone(plain_views(model, batch))]
+
+    return _collect(model, images, features)[0]
 
 
 def head_stages(model: Encoder, h: Tensor, stages: tuple[str, ...]) -> list[Tensor]:
@@ -124,12 +155,12 @@ def plain_encoder(model: Encoder, progress: bool = False) -> Callable[..., Tenso
 
     The function takes the images and, if they are known, their hashes.
     """
-    dtype, side = torch.float32, model.config.image_size
+    dtype, side = _plain_precision(model), model.config.image_size
 
     def reference(image: Tensor) -> Tensor:
         return _encode_views(model, plain_views(model, image), torch.float32)
 
-    store = feature_cache.store_for(model.backbone, (side, str(dtype)), reference, side)
+    store = feature_cache.store_for(model.backbone, (side, preprocessing(model), str(dtype)), reference, side)
 
     def features(images: Tensor, hashes: Sequence[str] | None = None) -> Tensor:
         keys = hashes or [hashing.hash_of(image) for image in images.numpy()]
@@ -164,14 +195,17 @@ def view_features(model: Encoder, split: Split, progress: bool = True) -> Tensor
             f"image_size {config.image_size} is very small for {config.backbone}; try 128 or 224",
             stacklevel=2,
         )
-    dtype, side = hardware.choose_precision(config.precision, device), split.images.shape[1]
+    dtype, side = (
+        hardware.choose_precision(config.precision, device),
+        _resized(model, split.images[:1]).shape[1],
+    )
 
     def draw(images: int, place: torch.device = device) -> views.Draws:
         return views.draw(images * count, side, config.min_area, config.jitter, config.blur, place)
 
     def random_views(images: Tensor, draws: Sequence[views.Draws]) -> Tensor:
         joined = views.Draws(*(torch.cat(parts).to(device) for parts in zip(*draws, strict=True)))
-        images = images.to(device).repeat_interleave(count, dim=0)
+        images = _resized(model, images).to(device).repeat_interleave(count, dim=0)
         size = min(side, config.image_size)
         return views.apply(images, joined, size, blur=config.blur > 0, bicubic=config.bicubic)
 
@@ -201,7 +235,9 @@ def view_features(model: Encoder, split: Split, progress: bool = True) -> Tensor
     whole = "" if split.hashes else split.digest()
     keys = split.hashes or [f"{whole}_{row}" for row in range(len(split))]
     recipe = (side, config.image_size, count, config.min_area, config.jitter, config.blur, config.bicubic)
-    store = feature_cache.store_for(model.backbone, (recipe, str(dtype)), reference, side)
+    store = feature_cache.store_for(
+        model.backbone, (recipe, preprocessing(model), str(dtype)), reference, side
+    )
     return _cached(model, store, keys, views_at, dtype, progress)
 
 

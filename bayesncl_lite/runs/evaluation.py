@@ -21,7 +21,14 @@ from ..scoring.controls import check_density, thinned
 from ..scoring.subject import Labelled, Task
 from ..scoring.table import SCORES, Scores, scores_from
 from ..system import UserError, hardware
-from .encoding import evaluating, head_stages, on_device, split_features, stages_by_batch_statistics
+from .encoding import (
+    evaluating,
+    head_stages,
+    on_device,
+    preprocessing,
+    split_features,
+    stages_by_batch_statistics,
+)
 from .folder import Run, opened, without_seen
 from .settings import configured, resolved
 
@@ -56,6 +63,9 @@ def evaluate(
     With `batch_statistics`, the features g come from batch norm in training mode, as in the authors' script.
     `density` first drops the smallest entries of g, until that share of all entries is left.
     `scores` names those to compute; by default, all.
+
+    Data without labels has only the scores that need none. As nothing is held out of it, they are taken on
+    training images, and `test_images` is absent.
     """
     if not isinstance(device, str | torch.device):
         raise UserError(f"the second argument is the device; got {type(device).__name__}. Give data as data=")
@@ -71,7 +81,7 @@ def evaluate(
     if isinstance(run, nn.Module):
         if "data" not in settings:
             raise UserError("a module needs data to be scored on, as in evaluate(module, data='cifar10')")
-        model, data = _with_data(run, settings, ReadingRules())
+        model, data = _with_data(run, settings, _reading_of(run))
     else:
         run = opened(run)
         run.warn_if_unfinished()
@@ -80,6 +90,10 @@ def evaluate(
         run.warn_if_collapsed()
     with hardware.seeded(place, 0):  # a user's gate may be random at test time too
         return _scores(on_device(model, place), data, batch_statistics, density, collapsed, scores)
+
+
+def _reading_of(module: nn.Module) -> ReadingRules:
+    return ReadingRules(preprocessing=preprocessing(module) if isinstance(module, Encoder) else None)
 
 
 def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
@@ -101,7 +115,11 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
         if all(size is None or not own[name] or 0 < size <= own[name] for name, size in sizes.items()):
             cut = {name: getattr(data, name).subset(size or 0) for name, size in sizes.items()}
             return model, dataclasses.replace(data, **cut)
-    reading = dataclasses.replace(run.reading, book_order=run.reading.book_order or other)
+    reading = run.reading
+    if other:  # the model needs the pixels of its time, but not the splits and labels
+        reading = dataclasses.replace(
+            reading, book_order=True, first_split=False, first_names=False, folders_outrank_table=False
+        )
     model, data = _with_data(run.model, settings, reading)
     return model, without_seen(data, run.images_seen, model.config)
 
@@ -143,7 +161,7 @@ def _scores(
     collapsed: bool | None,
     only: Collection[str],
 ) -> Scores:
-    h, test = split_features(model, data.test), data.test
+    h, test = split_features(model, data.scored), data.scored
     if batch_statistics:
         z, mask, g = stages_by_batch_statistics(
             model, h if model.config.stored else test.images, ("z", "mask", "g")
@@ -154,11 +172,9 @@ def _scores(
     given["g"] = g if density is None else thinned(g, density)
     if isinstance(model.head, GatedHead):
         given |= {"z": z, "mask": mask}
+    if not data.held_out:
+        return scores_from(set(only) - {"test_images"}, **given)
     if data.train.labels is None or test.labels is None:
-        warnings.warn(
-            "there are no labels: detection, consistency, entropies, retrieval, kNN and probe need them",
-            stacklevel=2,
-        )
         return scores_from(only, **given)
     classes = Labelled(given["g"], test.labels, model.device)
     given |= {"classes": classes, "retrieval": True, **_tasks(model, data, h, g)}

@@ -1,10 +1,12 @@
 """Run the training loop for a job, and save it to its folder as it goes."""
 
+import contextlib
 import copy
 import math
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,7 +45,7 @@ def fit(folder: Path, job: Job, progress: bool, on_epoch: EpochHook | None) -> N
 
 
 class _Training:
-    """A learner with its checkpoint, and the test images on which its features are scored as it trains."""
+    """A learner with its checkpoint, and the images on which its features are scored as it trains."""
 
     def __init__(self, folder: Path, job: Job, progress: bool) -> None:
         self.folder, self.job, self.progress = folder, job, progress
@@ -58,13 +60,13 @@ class _Training:
             self.learner.scaler.load_state_dict(self.checkpoint.scaler)
         self.model = self.learner.model
 
-        self.test = job.unseen_data.scored
-        self.rows = torch.arange(len(self.test))
-        if len(self.test) > job.config.snapshot_size:
-            self.rows = balanced_order(self.test.labels, len(self.test))[: job.config.snapshot_size]
+        self.scored = job.unseen_data.scored
+        self.rows = torch.arange(len(self.scored))
+        if len(self.scored) > job.config.snapshot_size:
+            self.rows = balanced_order(self.scored.labels, len(self.scored))[: job.config.snapshot_size]
         self.frozen_h = None
         if job.config.frozen:
-            self.frozen_h = split_features(self.model, self.test, self.rows, progress)
+            self.frozen_h = split_features(self.model, self.scored, self.rows, progress)
 
     def run(self, on_epoch: EpochHook | None) -> None:
         config, history = self.job.config, self.checkpoint.history
@@ -103,16 +105,16 @@ class _Training:
             shown |= {"open": f"{row['gates_open']:.0%}", "passed": f"{row['passed']:.0%}"}
         return shown
 
-    def test_features(self, count: int) -> Tensor:
-        """h [count, D] of the first test images."""
+    def scored_features(self, count: int) -> Tensor:
+        """h [count, D] of the first scored images."""
         if self.frozen_h is not None:
             return self.frozen_h[:count]
-        return split_features(self.model, self.test, self.rows[:count])
+        return split_features(self.model, self.scored, self.rows[:count])
 
     def take_snapshot(self, recorder: GradientRecorder) -> None:
         if distributed.rank() == 0:
-            (g,) = head_stages(self.model, self.test_features(len(self.rows)), ("g",))
-            labels = None if self.test.labels is None else self.test.labels[self.rows]
+            (g,) = head_stages(self.model, self.scored_features(len(self.rows)), ("g",))
+            labels = None if self.scored.labels is None else self.scored.labels[self.rows]
             for name, values in (recorder.result() | activity(g, labels)).items():
                 self.checkpoint.dynamics[f"{len(self.checkpoint.history)}.{name}"] = values
 
@@ -122,7 +124,7 @@ class _Training:
         checkpoint.scaler = self.learner.scaler.state_dict()
         if distributed.rank() == 0:
             finished = len(checkpoint.history) == self.job.config.epochs
-            _write(self.folder, checkpoint, self.model, self.test_features(self_check.ROWS), finished)
+            _write(self.folder, checkpoint, self.model, self.scored_features(self_check.ROWS), finished)
         self.saved_epoch = len(checkpoint.history)
         self.saved_at = time.perf_counter()
 
@@ -156,13 +158,22 @@ def _new_model(folder: Path, job: Job, device: torch.device) -> Encoder:
     """Untrained, except for a frozen backbone. That is the stopped run's, the source's, or a download."""
     is_downloaded = job.config.pretrained and not job.config.stored
     origin = (is_downloaded and saved_run(folder)) or job.source
-    with hardware.seeded(device, job.config.seed), without_download(origin is not None):
+    building = without_download(job.description) if origin else contextlib.nullcontext()
+    with hardware.seeded(device, job.config.seed), building:
         model = Encoder.of(job.config)
+    if job.standardiser_epsilon:
+        _set_units(model.head.standardise, job.data.train.views, job.standardiser_epsilon)
     if origin:
         model.backbone.load_state_dict(origin.backbone_weights())
     if registry.registered_parts(job.config):
         _check_parts(copy.deepcopy(model).to(device), job)
     return model
+
+
+def _set_units(standardiser: Any, views: Any, epsilon: float) -> None:
+    """Start a batch norm at the statistics of embeddings [N, V, D], so that their units do not matter."""
+    standardiser.running_var, standardiser.running_mean = torch.var_mean(views, dim=(0, 1))
+    standardiser.eps = epsilon
 
 
 def _check_parts(model: Encoder, job: Job) -> None:

@@ -2,6 +2,7 @@
 
 run.json                 format version, settings, commit, fingerprints of the code and the data
 images.json              for a user's data: the name and hash of each image that is trained or tested on
+sketches.safetensors     for a user's data: a few numbers for each training image, to tell near copies by
 history.csv              a row for each finished epoch
 weights.safetensors      the encoder, with its self-check in the file's metadata
 backbone.safetensors     a pretrained backbone, which weights.safetensors then leaves out
@@ -17,7 +18,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,9 @@ from ..data import Dataset, ReadingRules, balanced_order
 from ..gates import Encoding
 from ..model import Encoder
 from ..parts import registry
-from ..parts.pretrained import without_download
+from ..parts.pretrained import Description, preprocessing_in, without_download
 from ..readers import load_data
+from ..readers.copies import Seen
 from ..readers.splitting import SplitRecord, unseen
 from ..scoring.collapse import features_collapsed, loss_collapsed
 from ..scoring.dynamics import correlations
@@ -45,10 +47,10 @@ from .encoding import encode, encode_features, head_stages, split_features
 FORMAT_VERSION = 2
 MANIFEST, IMAGES, HISTORY, LOCK = "run.json", "images.json", "history.csv", ".lock"
 WEIGHTS, DYNAMICS, CHECKPOINT = "weights.safetensors", "dynamics.safetensors", "checkpoint.safetensors"
-BACKBONE = "backbone.safetensors"
+BACKBONE, SKETCHES = "backbone.safetensors", "sketches.safetensors"
 HISTORY_COLUMNS = ["epoch", "loss", "contrastive", "kl", "gates_open", "density", "seconds"]  # in every run
 SAVED = (HISTORY, CHECKPOINT, WEIGHTS, DYNAMICS)
-FILES = (MANIFEST, IMAGES, BACKBONE, *SAVED)
+FILES = (MANIFEST, IMAGES, SKETCHES, BACKBONE, *SAVED)
 PLACES = ("data", "classes", "labels", "class_names")  # the settings that name a user's files
 SEEN_BY_BACKBONE = "seen_by_backbone"  # in IMAGES: hashes of what a frozen run was trained on
 COLLAPSE_IMAGES = 2_000  # enough to judge a collapse by
@@ -113,7 +115,7 @@ class Run:
     @functools.cached_property
     @hardware.isolated()
     def collapsed(self) -> bool:
-        """Whether the test images' features say next to nothing, or the loss has gone back towards chance.
+        """Whether the scored images' features say next to nothing, or the loss has gone back towards chance.
 
         Where the run's images cannot be read, only the loss is judged.
         """
@@ -125,7 +127,7 @@ class Run:
             if loss_collapsed(self.history.contrastive.tolist(), math.log(2 * batch - 1)):
                 return True
         try:
-            test = self.data.test
+            test = self.data.scored
         except UserError:
             return False
         rows = balanced_order(test.labels, len(test))[:COLLAPSE_IMAGES]
@@ -169,12 +171,14 @@ class Run:
         weights |= {f"backbone.{name}": x for name, x in self.backbone_weights().items()}
         if damaged := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
             raise UserError(f"{self.folder / WEIGHTS} is damaged: {damaged[0]} holds NaN or infinity")
-        with hardware.seeded(hardware.CPU, 0), without_download():
+        with hardware.seeded(hardware.CPU, 0), without_download(self.description):
             model = Encoder.of(self.config)
         try:
             model.load_weights(weights)
         except RuntimeError:
             raise UserError(f"{self.folder / WEIGHTS} does not fit the model in {MANIFEST}") from None
+        if "standardiser_epsilon" in self.manifest:
+            model.head.standardise.eps = self.manifest["standardiser_epsilon"]
         model = model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         stored = metadata.get(self_check.KEY)
         if stored and not self_check.gives_the_same_features(model, stored):
@@ -193,14 +197,23 @@ class Run:
             raise UserError(
                 f"{self.config.data} is gone; if the images have moved, name the place with --data"
             )
-        data = load_data(self.config, self.reading, self.split_record)
-        return without_seen(data, self.seen_by_backbone, self.config)
+        record = self.split_record
+        data = load_data(self.config, self.reading, record)
+        # A file that was found by its name alone may now be a copy of a training image.
+        is_same = not record or set(data.test.hashes or ()) <= {image for _, image in record["test"]}
+        return without_seen(data, self.seen_by_backbone if is_same else self.images_seen, self.config)
+
+    @property
+    def description(self) -> Description:
+        """What it takes, besides the weights, to build a pretrained backbone again."""
+        return self.manifest.get("pretrained", {})
 
     @property
     def reading(self) -> ReadingRules:
-        """How the run's images are read. One whose manifest does not say keeps the rules of its time."""
-        levels = self.manifest.get("levels")
-        return ReadingRules(levels=levels and tuple(levels), **legacy.reading_rules(self.manifest))
+        """How the run's images are read. A run that an earlier version stored keeps the rules of its time."""
+        levels, preprocessing = self.manifest.get("levels"), preprocessing_in(self.description)
+        old = legacy.reading_rules(self.manifest)
+        return ReadingRules(levels=levels and tuple(levels), preprocessing=preprocessing, **old)
 
     @property
     def split_record(self) -> SplitRecord | None:
@@ -209,20 +222,25 @@ class Run:
         return {split: stored[split] for split in ("train", "test")} if "train" in stored else None
 
     @property
-    def seen_by_backbone(self) -> list[str]:
-        """The hashes of the images that the run named by `frozen_from` was trained on."""
-        seen = self._images().get(SEEN_BY_BACKBONE)
-        if seen is None and self.split_record and self.config.frozen_from:
+    def seen_by_backbone(self) -> Seen:
+        """The images that the run named by `frozen_from` was trained on."""
+        hashes = self._images().get(SEEN_BY_BACKBONE)
+        if hashes is None and self.split_record and self.config.frozen_from:  # 81dfd93 did not list them
             with contextlib.suppress(UserError, OSError):
                 source = Run(self.config.frozen_from)
                 if source.weights_digest() == self.manifest.get("frozen_weights"):
                     return source.images_seen
-        return seen or []
+        return self._seen(hashes or (), SEEN_BY_BACKBONE)
 
     @property
-    def images_seen(self) -> list[str]:
-        """The hashes of a user's images that any of the weights were trained on."""
-        return [image for _, image in self._images().get("train", ())] + self.seen_by_backbone
+    def images_seen(self) -> Seen:
+        """Those of a user's images that any of the weights were trained on."""
+        trained = [image for _, image in self._images().get("train", ())]
+        return self._seen(trained, "train").joined(self.seen_by_backbone)
+
+    def _seen(self, hashes: Sequence[str], key: str) -> Seen:
+        path = self.folder / SKETCHES
+        return Seen(tuple(hashes), read_tensors(path)[0][key]) if path.exists() else Seen(tuple(hashes))
 
     def _images(self) -> dict[str, Any]:
         path = self.folder / IMAGES
@@ -243,9 +261,9 @@ class Run:
 
     @hardware.isolated()
     def encode(self, images: Tensor | None = None) -> Encoding:
-        """Every stage of the encoder for uint8 images [N, H, W, 3]; by default, for the test split."""
+        """Every stage of the encoder for uint8 images [N, H, W, 3]; by default, for `data.scored`."""
         if images is None:
-            return encode_features(self.model, split_features(self.model, self.data.test))
+            return encode_features(self.model, split_features(self.model, self.data.scored))
         return encode(self.model, images)
 
     @property
@@ -306,6 +324,8 @@ def method_name(config: Config) -> str:
     return config.method if config.head == "gated" else config.head
 
 
-def without_seen(data: Dataset, seen: list[str], config: Config) -> Dataset:
-    """Without the test images whose hashes are among those `seen` in training."""
-    return dataclasses.replace(data, test=unseen(data.test, seen, config.data)) if seen else data
+def without_seen(data: Dataset, seen: Seen, config: Config) -> Dataset:
+    """Without the test images that were `seen` in training, or are near copies of such."""
+    if not (seen.hashes and data.held_out):
+        return data
+    return dataclasses.replace(data, test=unseen(data.test, seen.copies_in(data.test), config.data))

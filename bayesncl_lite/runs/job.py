@@ -8,8 +8,9 @@ import torch
 
 from ..config import BUILT_IN, Config
 from ..data import Dataset, ReadingRules
-from ..parts import registry
+from ..parts import pretrained, registry
 from ..readers import load_data
+from ..readers.copies import Seen
 from ..system import UserError, hardware
 from ..system.locations import code_hash, commit
 from .folder import FORMAT_VERSION, Run, without_seen
@@ -23,13 +24,22 @@ class Job:
     device: torch.device
     source: Run | None = None  # the run to take the frozen backbone from
     frozen_weights: str = ""  # a hash of that run's weights
-    seen_by_backbone: list[str] = dataclasses.field(default_factory=list)  # hashes of its training images
+    seen_by_backbone: Seen = dataclasses.field(default_factory=Seen)  # its training images
+    description: pretrained.Description = dataclasses.field(default_factory=dict)  # of a pretrained backbone
     imported: dict[str, str] | None = None  # the name and hash of a checkpoint of the authors' code
 
     @functools.cached_property
     def unseen_data(self) -> Dataset:
         """The data, without the test images that the frozen backbone was trained on."""
         return without_seen(self.data, self.seen_by_backbone, self.config)
+
+    @functools.cached_property
+    def standardiser_epsilon(self) -> float | None:
+        """For a user's embeddings, batch norm's 1e-5 is taken relative to their least variance."""
+        if self.data.train.views is None or not self.config.standardise or self.data.reading.first_units:
+            return None
+        variances = self.data.train.views.var(dim=(0, 1))
+        return 1e-5 * min(variances[variances > 0].tolist(), default=1.0)
 
     @functools.cached_property
     def manifest(self) -> dict[str, Any]:
@@ -49,6 +59,10 @@ class Job:
             "dtype": hardware.precision_name(self.config.precision, self.device),
             "torch": torch.__version__,
         }
+        if self.description:
+            manifest["pretrained"] = self.description
+        if self.standardiser_epsilon:
+            manifest["standardiser_epsilon"] = self.standardiser_epsilon
         if self.imported:
             manifest["imported"] = self.imported
         return manifest
@@ -56,7 +70,7 @@ class Job:
 
 def prepare(config: Config, device: torch.device, earlier: Run | None, source: Run | None) -> Job:
     """Read the data, by the rules of the `earlier` run if that is to be resumed, and settle the settings."""
-    frozen_weights, seen = "", []
+    frozen_weights, seen = "", Seen()
     if source:
         _check_source(source, config)
         config = on_backbone_of(source, config)
@@ -64,8 +78,13 @@ def prepare(config: Config, device: torch.device, earlier: Run | None, source: R
     elif earlier and config.frozen_from:  # it holds the frozen weights itself
         config = on_backbone_of(earlier, config)
         frozen_weights, seen = earlier.manifest.get("frozen_weights", ""), earlier.seen_by_backbone
-    data = load_data(config, earlier.reading if earlier else ReadingRules())
-    return Job(for_data(config, data), data, device, source, frozen_weights, seen)
+    if earlier:
+        description, reading = earlier.description, earlier.reading
+    else:
+        description = (source and source.description) or pretrained.describe(config)
+        reading = ReadingRules(preprocessing=pretrained.preprocessing_in(description))
+    data = load_data(config, reading)
+    return Job(for_data(config, data), data, device, source, frozen_weights, seen, description)
 
 
 def _check_source(source: Run, config: Config) -> None:

@@ -11,7 +11,7 @@ from ..data import Dataset, ReadingRules
 from ..data.pairs import steps_per_epoch
 from ..metrics import check_table
 from ..parts.backbones import pixel_norm
-from ..readers import archives, objects, stored_side
+from ..readers import archives, objects
 from ..system import UserError, optional_library
 from .folder import PLACES, Run, run_folder
 
@@ -42,10 +42,12 @@ def configured(config: Config, settings: Mapping[str, Any], reading: ReadingRule
         return config.replace(**settings)
     config = config.replace(**{**settings, "data": ""})
     sized = config
-    if config.frozen_from not in ("", OWN_ENCODER):  # its image size will be the run's
+    if config.frozen_from not in ("", OWN_ENCODER):  # its backbone will be the run's
         with contextlib.suppress(UserError):
-            sized = config.replace(image_size=Run(config.frozen_from).config.image_size)
-    return config.replace(data=objects.as_file(settings["data"], stored_side(sized), reading))
+            source = Run(config.frozen_from)
+            sized = on_backbone_of(source, config)
+            reading = reading or ReadingRules(preprocessing=source.reading.preprocessing)
+    return config.replace(data=objects.as_file(settings["data"], sized, reading))
 
 
 def _check_length(config: Config, settings: Mapping[str, Any]) -> None:

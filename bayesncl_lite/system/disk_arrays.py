@@ -60,7 +60,9 @@ def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
 
 
 def select(array: Tensor, rows: Tensor) -> Tensor:
-    """`array[rows]`, on disk if it is large."""
+    """`array[rows]`: a view if the rows lie in order, and else a copy, which is on disk if it is large."""
+    if len(rows) and rows.dtype != torch.bool and rows[0] >= 0 and bool((rows.diff() == 1).all()):
+        return array.narrow(0, int(rows[0]), len(rows))
     row_bytes = array[:1].nbytes
     if len(rows) * row_bytes <= IN_MEMORY_BYTES or rows.dtype == torch.bool:
         return array[rows]

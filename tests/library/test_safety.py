@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import ROOT
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import bayesncl_lite as bl
 from bayesncl_book.studies import records
@@ -156,8 +156,9 @@ def test_a_huge_class_number_is_refused():
 
 
 def test_a_large_colour_profile_is_no_obstacle():
-    pixels = pictures.decode(CASES / "large-profile.png", 32, ReadingRules())
+    (pixels,) = pictures.decode_all([CASES / "large-profile.png"], 32, ReadingRules())
     assert (pixels == (200, 60, 20)).all()
+    assert PngImagePlugin.MAX_TEXT_CHUNK == 2**20  # Pillow's own limit, which the process keeps
 
 
 def test_images_that_come_out_black_are_named_every_time(tmp_path, tiny_run):

@@ -7,7 +7,7 @@ from cases import square
 from PIL import Image
 
 import bayesncl_lite as bl
-from bayesncl_lite.readers.old_cache import cached_array
+from bayesncl_lite.readers.cache import Store
 
 VALUES = torch.arange(24.0).view(4, 2, 3)
 PICTURES, LABELS = np.stack([square(number) for number in range(30)]), np.arange(30) % 3
@@ -24,27 +24,41 @@ def data_folder(tmp_path, monkeypatch):
     return tmp_path / "data"
 
 
+def read(numbers, computed, stop_at=None):
+    def compute(places):
+        for place in places:
+            if numbers[place] == stop_at:
+                raise KeyboardInterrupt
+            computed.append(numbers[place])
+            yield place, VALUES[numbers[place]].numpy()
+
+    store, keys = Store("test", "a", (2, 3), np.float32), list(map(str, numbers))
+    store.fill(keys, compute)
+    return store.read(keys)
+
+
+def test_each_array_is_computed_once_in_whatever_set_it_comes():
+    computed = []
+    read([0, 1], computed)[0] += 1  # must not reach the file
+    assert torch.equal(read([3, 1, 3, 0], computed), VALUES[[3, 1, 3, 0]]) and computed == [0, 1, 3]
+
+
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
-@pytest.mark.parametrize("name", ["*.bin", "index.json"])
-def test_an_array_is_filled_once_and_again_when_damaged(data_folder, name, damage):
-    fillings = []
-
-    def read():
-        return cached_array(
-            "test", "a", VALUES.shape, np.float32, lambda: fillings.append(1) or VALUES.split(3)
-        )
-
-    read()[0] += 1  # must not reach the file
-    assert torch.equal(read(), VALUES) and len(fillings) == 1
+@pytest.mark.parametrize("name", ["rows.bin", "index.txt"])
+def test_what_is_damaged_is_computed_again_once(data_folder, name, damage):
+    read(range(4), [])
     (path,) = data_folder.rglob(name)
-    path.write_bytes(damage(path.read_bytes()))
-    assert torch.equal(read(), VALUES) and len(fillings) == 2 and len(list(data_folder.rglob("*.bin"))) == 1
+    path.write_bytes(damage(path.read_bytes())[:-1])
+    first, second = [], []
+    assert torch.equal(read(range(4), first), VALUES) and torch.equal(read(range(4), second), VALUES)
+    assert first and not second
 
 
-def test_a_filling_that_fails_leaves_nothing(data_folder):
-    with pytest.raises(ZeroDivisionError):
-        cached_array("test", "a", (2, 1), np.float32, lambda: ([1 / n] for n in (1, 0)))
-    assert {path.name for path in (data_folder / "cache/test/a").iterdir()} <= {".lock"}
+def test_stopped_work_goes_on_where_it_was():
+    computed = []
+    with pytest.raises(KeyboardInterrupt):
+        read(range(4), computed, stop_at=2)
+    assert torch.equal(read(range(4), computed), VALUES) and computed == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)

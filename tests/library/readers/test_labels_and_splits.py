@@ -243,7 +243,7 @@ def test_pictures_are_not_shrunk_before_their_size_is_known(untrained):
 
 def test_pictures_may_be_a_list_of_any_sizes_and_modes(untrained):
     mixed = [Image.fromarray(x).resize((20 + n, 25 + n)).quantize(16) for n, x in enumerate(PICTURES)]
-    assert knn(untrained((mixed, LABELS))) == 100 and len(untrained(mixed).data.test) == 18
+    assert knn(untrained((mixed, LABELS))) == 100 and len(untrained(mixed).data.train) == 90
 
 
 def test_hugging_face_datasets_and_items_that_are_dicts(untrained):
@@ -286,9 +286,10 @@ def test_a_plain_matrix_is_one_view_of_each_image(tmp_path, form):
     unlabelled["npy"] = tmp_path / "m.npy"
     labelled = {"pair": (matrix, LABELS), "one-hot": (matrix, np.eye(3)[LABELS]), "npz": tmp_path / "m.npz"}
     labelled["dict"] = {"features": matrix, "labels": LABELS}
-    path = Path(objects.as_file((unlabelled | labelled)[form], 32))
+    path = Path(objects.as_file((unlabelled | labelled)[form], bl.Config()))
     data = load(path)
-    assert archives.views_width(path) == 8 and (len(data.train), len(data.test)) == (72, 18)
+    sizes = (72, 18) if form in labelled else (90, 0)
+    assert archives.views_width(path) == 8 and (len(data.train), len(data.test)) == sizes
     for split in (data.train, data.test):
         rows = [int(name.partition("[")[2][:-1]) for name in split.names]
         assert np.array_equal(split.views, matrix[rows, None])

@@ -120,23 +120,15 @@ def test_a_test_folder_without_labels_gives_way(tmp_path):
         assert load(tmp_path).test.names == ("val/a/0.png",)
 
 
-@pytest.mark.filterwarnings("ignore:.*read as unlabelled")
+@pytest.mark.filterwarnings("ignore:.*read as unlabelled", "error:.*no labels")
 @pytest.mark.parametrize(
     "layout", [{".": 10}, {"2024/may": 4, "2024/june": 3, "2025/may": 3}, {".": 4, "a": 3, "b": 3}]
 )
-def test_an_unlabelled_folder_trains_and_says_what_needs_labels(tmp_path, tiny, layout):
+def test_an_unlabelled_folder_holds_nothing_out_and_gets_no_warning(tmp_path, tiny, layout):
     run = bl.train(tiny, data=fill(tmp_path / "photos", **layout), epochs=1)
-    assert len(all_names(run.data)) == 10 and len(run.history) == 1
-    with pytest.warns(UserWarning, match="no labels: detection, consistency"):
-        assert set(bl.evaluate(run)) == {
-            "active_ratio",
-            "density",
-            "gates_open",
-            "passed",
-            "blank",
-            "collapsed",
-            "test_images",
-        }
+    assert (len(run.data.train), len(run.data.test), len(run.history)) == (10, 0, 1)
+    scores = {"active_ratio", "density", "gates_open", "passed", "blank", "collapsed", "kinds"}
+    assert set(bl.evaluate(run.folder)) == scores and len(run.encode().g) == 10
 
 
 @pytest.mark.filterwarnings("error")
@@ -187,10 +179,11 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
     pixels = load(fill(tmp_path / "images", a=5, b=5)).train.images.clone()
     labels = load(tmp_path / "images").train.labels
     for name, damage in (
-        ("train-*.bin", lambda old: b"{"),
-        ("train-*.bin", lambda old: bytes(len(old))),
-        ("index.json", lambda old: b"{"),
-        ("index.json", lambda old: old.replace(b'"a", ', b'"b", ')),
+        ("rows.bin", lambda old: b"{"),
+        ("rows.bin", lambda old: bytes(len(old))),
+        ("index.txt", lambda old: b"{"),
+        ("*.json", lambda old: b"{"),
+        ("*.json", lambda old: old.replace(b"[1, ", b"[2, ")),
     ):
         (path := next(data_folder().rglob(name))).write_bytes(damage(path.read_bytes()))
         train = load(tmp_path / "images").train
@@ -241,7 +234,7 @@ def test_a_holdout_keeps_the_shares_of_unbalanced_classes(tmp_path):
 def test_folders_that_cannot_be_used_are_refused(tmp_path, refused):
     assert "holds no images" in refused("train", "--data", tmp_path)
     assert "too few readable images" in refused("train", "--data", fill(tmp_path, a=1, b=1))
-    assert "folder of images or an .npz" in refused("train", "--data", tmp_path / "a/0.png")
+    assert "folder of images or a file that ends in .npz" in refused("train", "--data", tmp_path / "a/0.png")
     for side in (9_000, 10_000, 14_000):  # below Pillow's own warning, above it, and above its error
         save(tmp_path / "a/huge.png", Image.new("1", (side, side)), compress_level=1)
         assert "huge.png has more than 80,000,000 pixels" in refused("train", "--data", tmp_path)
@@ -263,7 +256,7 @@ def test_large_selections_go_to_disk_and_are_the_same(tmp_path, monkeypatch):
 
 
 MEMORY_SCRIPT = """
-import PIL.Image, sys, torch, bayesncl_lite as bl
+import PIL.Image, scipy.sparse.csgraph, sys, torch, bayesncl_lite as bl
 from bayesncl_lite.data import pairs
 from bayesncl_lite.readers import load_data
 from bayesncl_lite.system import disk_arrays
@@ -330,7 +323,7 @@ def test_an_npz_keeps_its_own_split_and_class_order(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"a": IMAGES, "b": LABELS}, "needs an array named images"),
+        ({"a": IMAGES, "b": IMAGES}, "needs an array named images"),
         ({"images": IMAGES, "labels": LABELS[:7]}, r"20 images but labels is shaped \[7\]"),
         ({"images": IMAGES.reshape(20, -1)}, "must be numbers shaped"),
         ({"images": IMAGES / 128 - 1}, "undo any normalisation"),
