@@ -210,11 +210,11 @@ def test_a_repeat_trains_again_and_with_the_code_as_it_is_now(study, tmp_path, m
 
     info_nce = bl.losses.info_nce
     monkeypatch.setattr(bl.losses, "info_nce", lambda *arguments: -info_nce(*arguments))
+    monkeypatch.setattr(runner, "code_hash", lambda: "changed")  # as an edit of that file would
     assert study("background").equals(first)
     assert "2 of the recorded rows come from another version" in capsys.readouterr().out
-    assert (
-        study("gate_design", "--arms", "NCL", "BayesNCL").final_loss < 0
-    ).all()  # its baselines are not taken from `background`
+    baselines = study("gate_design", "--arms", "NCL", "BayesNCL")
+    assert (baselines.final_loss < 0).all()  # they are not taken from `background`
 
 
 def test_a_study_follows_its_images_and_not_the_spelling_of_their_path(study, tmp_path, monkeypatch, capsys):
