@@ -41,15 +41,13 @@ def test_an_edit_acts_in_the_compiled_step(tiny, monkeypatch):
     assert learner.step(h, 1)["contrastive"] > 100
 
 
-def test_a_new_score_takes_one_line_and_retrains_nothing(tiny, monkeypatch):
-    run = bl.train(tiny)
+def test_a_new_score_takes_one_line(tiny_run, monkeypatch):
+    run = tiny_run
     monkeypatch.setitem(
-        table.SCORES, "peak", table.Score(lambda g: g.max().item(), "peak", "the largest entry")
+        table.SCORES, "peak", table.Score((), lambda s: s.g.max().item(), "peak", "the largest entry")
     )
-    monkeypatch.setattr(bl.scoring.controls, "NEAR_SILENT", 5)
     g, labels = run.encode().g, run.data.test.labels
     assert bl.evaluate(run)["peak"] == bl.audit(g, labels).scores["peak"] == g.max()
-    assert bl.train(tiny).folder == run.folder
 
 
 @pytest.mark.parametrize(

@@ -245,7 +245,7 @@ def test_python_data_gives_the_run_of_the_same_file(form, tiny, tmp_path):
     np.savez(tmp_path / "file.npz", images=IMAGES, labels=LABELS)
     from_file, run = (bl.train(tiny, data=data, epochs=1) for data in (tmp_path / "file.npz", FORMS[form]))
     assert same_weights(run, from_file) and str(bl.evaluate(run.folder)) == str(bl.evaluate(from_file))
-    assert bl.train(tiny, data=FORMS[form], epochs=1).folder == run.folder
+    assert bl.train(tiny, data=FORMS[form], epochs=1, out=run.folder).history.equals(run.history)
     assert run.data.classes == (scenes.OBJECTS if form == "PIL" else tuple("0123456789"))
     torch.testing.assert_close(bl.embed(run, FORMS[form]).features, run.encode(IMAGES).g)
 
