@@ -1,15 +1,19 @@
-"""The exact distribution of the gradient on a background feature."""
+"""The gradient on a background feature: its exact distribution in a model, and its parts in a network."""
 
 from dataclasses import dataclass
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from bayesncl_book import Finding
-from bayesncl_book.infonce import anchor_loss, draws, forces
+from bayesncl_book.infonce import anchor_loss, batch_forces, draws, forces
 from bayesncl_book.notebook import explorer
+from bayesncl_lite.data import scenes
+from bayesncl_lite.data.pairs import Pairs
 from bayesncl_lite.explorers.base import Explorer, Slider
 from bayesncl_lite.metrics import class_tables
+from bayesncl_lite.runs.folder import Run
 from bayesncl_lite.system import UserError
 
 SKY_STRENGTH = 0.3  # the sky feature's mean value in a view of a picture that has sky
@@ -75,6 +79,32 @@ def activation_rates(features: Tensor, labels: Tensor) -> Tensor:
 def conflicting(features: Tensor, labels: Tensor, often: float = 0.5) -> Tensor:
     """Definition 4.1 as a [K] mask: active on more than a share `often` of two or more classes."""
     return (activation_rates(features, labels) > often).sum(dim=0) >= 2
+
+
+@torch.no_grad()
+def sky_forces(run: Run) -> pd.DataFrame:
+    """The forces on the five features that prefer sky most, where they fire, by percent of scenes with sky.
+
+    `mean` and `spread` are the gradient's, and `left` is the share of the pull that the push leaves.
+    """
+    unseen = scenes.generate(2000, prevalence=0.6, seed=3)
+    assert unseen.backgrounds is not None
+    rates = activation_rates(run.encode(unseen.images).z, unseen.backgrounds)  # sky is row 0
+    chosen = (rates[0] - rates[1:].mean(dim=0)).topk(5).indices
+
+    rows = {}
+    for percent in (10, 25, 50, 75, 100):
+        images = scenes.generate(768, percent / 100, seed=2).images
+        pairs = Pairs(images, run.config.replace(compile=False), torch.device("cpu"))
+        felt = []
+        for batch in torch.arange(len(images)).split(256):
+            z = run.model(pairs.views(batch)).z  # [2N, K]
+            _, pull, push = batch_forces(z, TEMPERATURE)
+            felt.append(torch.stack([pull, push], dim=2)[:, chosen][z[:, chosen] > 0])  # [fired, 2]
+        pull, push = torch.cat(felt).T
+        rows[percent] = {"pull": pull.mean(), "push": push.mean(), "spread": (push - pull).std()}
+    table = pd.DataFrame(rows, dtype=float).T
+    return table.assign(mean=table.push - table.pull, left=1 - table.push / table.pull)
 
 
 def findings() -> list[Finding]:

@@ -15,8 +15,8 @@ from bayesncl_lite.losses import PROBABILITY_FLOOR, bernoulli_kl, unit
 from bayesncl_lite.system import UserError
 
 MAX_GATES = 12
+DRAWS = 64
 FEATURES = ("sky", "bird", "plane")
-ESTIMATORS = ("threshold", "Gumbel", "sampled", "score function")
 
 
 def all_masks(count: int) -> Tensor:
@@ -104,27 +104,6 @@ class MaskModel:
         cost = torch.func.vmap(lambda alpha: bernoulli_kl(alpha[None], prior))(alphas)
         return alphas[(self.log_likelihood(masks) - kl_weight * cost).argmax()]
 
-    def exact_gradient(self, logits: Tensor) -> Tensor:
-        """[K]: the gradient of the expected log likelihood in the gates' logits."""
-        return torch.func.grad(lambda at: self.expected_log_likelihood(at.sigmoid()))(logits)
-
-    def gradient_estimates(self, logits: Tensor, estimator: str, draws: int = 20_000) -> Tensor:
-        """[draws, K]: independent one-mask estimates of `exact_gradient`, by one of ESTIMATORS."""
-        if estimator not in ESTIMATORS:
-            raise UserError(f"estimator must be one of {', '.join(ESTIMATORS)}; got {estimator!r}")
-        logits = logits.detach().repeat(draws, 1).requires_grad_()
-        alpha = logits.sigmoid()
-        if estimator == "threshold":
-            value = self.log_likelihood(gates.straight_through(alpha))
-        elif estimator == "Gumbel":
-            value = self.log_likelihood(gates.gumbel(logits))
-        elif estimator == "sampled":
-            value = self.log_likelihood(alpha.detach().bernoulli() + (alpha - alpha.detach()))
-        else:
-            masks = alpha.detach().bernoulli()
-            value = self.log_likelihood(masks) * log_probability(masks, alpha)
-        return torch.autograd.grad(value.sum(), logits)[0]
-
 
 def sky_batch() -> Tensor:
     """Unit features [6, 3] over FEATURES: a bird, a plane and an empty sky, then a second view of each."""
@@ -153,6 +132,24 @@ def compare_maximisers(models: list[MaskModel], prior: float = 0.8) -> tuple[Ten
         shortfalls.append(model.elbo(bound, prior) - model.elbo(trained, prior))
         differ.append(((bound > 0.5) != (trained > 0.5)).any())
     return torch.stack(shortfalls), torch.stack(differ)
+
+
+def sampled_gaps(encoding: gates.Encoding, prior: float, temperature: float) -> tuple[float, float]:
+    """The mean of log evidence minus ELBO over a batch's pictures: with the gate as q, and with the prior.
+
+    There are too many masks to list, so each mean over masks is taken from DRAWS of them.
+    """
+    assert encoding.alpha is not None
+    gaps = []
+    for row in range(len(encoding.z) // 2):
+        model = MaskModel.of_row(encoding.z, row, temperature)
+        alpha = encoding.alpha[row].expand(DRAWS, -1)  # [DRAWS, K]
+        under_gate = model.log_likelihood(alpha.bernoulli())
+        under_prior = model.log_likelihood(torch.full_like(alpha, prior).bernoulli())
+        bounds = torch.stack([under_gate.mean() - bernoulli_kl(alpha, prior), under_prior.mean()])
+        gaps.append(under_prior.exp().mean().log() - bounds)
+    gate_gap, prior_gap = torch.stack(gaps).mean(dim=0).tolist()
+    return gate_gap, prior_gap
 
 
 def findings() -> list[Finding]:

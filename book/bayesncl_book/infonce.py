@@ -52,16 +52,6 @@ def margin(negatives: Tensor, temperature: float) -> Tensor:
     return temperature * (negatives / temperature).logsumexp(dim=-1)
 
 
-def alignment(z1: Tensor, z2: Tensor) -> float:
-    """Mean squared distance between partners, for unit rows [N, K]. Lower is closer."""
-    return (z1 - z2).square().sum(dim=1).mean().item()
-
-
-def uniformity(z: Tensor) -> float:
-    """log mean exp(-2 distance^2) over pairs of unit rows [N, K]. Lower is more evenly spread."""
-    return (-2 * torch.pdist(z).square()).exp().mean().log().item()
-
-
 def draws(chances: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Every way that `count` independent draws can fall into kinds with `chances` [V].
 

@@ -54,21 +54,6 @@ def similarities(model: LatentClasses) -> dict[str, Tensor]:
     }
 
 
-def object_preference(scores: Tensor, objects: Tensor, backgrounds: Tensor) -> float:
-    """Percent of triples in which an image scores its own object elsewhere above another object on its
-    own background. `scores` is [N, N]; a tie counts half, so that chance is 50.
-    """
-    same_object, same_background = objects[:, None] == objects, backgrounds[:, None] == backgrounds
-    wins = triples = 0.0
-    for row, kin, scenery in zip(scores, same_object, same_background, strict=True):
-        gaps = row[kin & ~scenery, None] - row[scenery & ~kin]
-        wins += (gaps.sign().sum().item() + gaps.numel()) / 2
-        triples += gaps.numel()
-    if not triples:
-        raise UserError("no image shares only its object with one image and only its background with another")
-    return 100 * wins / triples
-
-
 def findings() -> list[Finding]:
     """Appendix C's identity on random latent class models."""
     generator = torch.Generator().manual_seed(0)

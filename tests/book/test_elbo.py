@@ -1,5 +1,6 @@
 import itertools
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,7 +10,6 @@ from bayesncl_book.elbo import CHANCES, PRIORS, elbo_explorer
 from bayesncl_lite import UserError, losses
 
 BIRD = elbo.MaskModel.of_row(elbo.sky_batch(), 0)
-LOGITS = torch.tensor([0.7, 0.6, 0.4], dtype=torch.float64).logit()
 
 
 def test_evidence_matches_a_naive_loop():
@@ -60,21 +60,15 @@ def test_the_maximisers_agree_when_the_mask_does_not_matter():
     assert shortfall[0].abs() < 1e-9 and not differs[0] and shortfall[1] > 1e-3
 
 
-def test_exact_gradient_is_open_minus_closed():
-    alpha = LOGITS.sigmoid()
-    others = elbo.log_probability(elbo.all_masks(2), alpha[1:]).exp()
-    closed, opened = BIRD.log_likelihood(BIRD.masks).chunk(2)
-    torch.testing.assert_close(
-        BIRD.exact_gradient(LOGITS)[0], alpha[0] * (1 - alpha[0]) * others @ (opened - closed)
-    )
-
-
-@pytest.mark.parametrize("estimator", elbo.ESTIMATORS)
-def test_only_the_score_function_is_unbiased(estimator):
-    draws = BIRD.gradient_estimates(LOGITS, estimator)
-    error = (draws.mean(dim=0) - BIRD.exact_gradient(LOGITS)).abs()
-    within_noise = (error < 4 * draws.std(dim=0) / len(draws) ** 0.5).all()
-    assert within_noise == (estimator == "score function")
+def test_sampled_gaps_are_near_the_exact_ones(monkeypatch):
+    monkeypatch.setattr(elbo, "DRAWS", 20_000)
+    torch.manual_seed(0)
+    z, alpha = elbo.sky_batch(), torch.tensor([0.3, 0.9, 0.8], dtype=torch.float64)
+    models = [elbo.MaskModel.of_row(z, row) for row in range(3)]
+    guesses = alpha, torch.full_like(alpha, 0.8)
+    exact = [sum(model.gap(guess, 0.8).item() for model in models) / 3 for guess in guesses]
+    found = elbo.sampled_gaps(SimpleNamespace(z=z, alpha=alpha.expand(6, -1)), 0.8, 0.2)
+    assert found == pytest.approx(exact, abs=0.02)
 
 
 def test_findings():
@@ -92,5 +86,3 @@ def test_explorer_shows_the_model():
 def test_bad_input_is_refused():
     with pytest.raises(UserError, match="1 to 12 gates"):
         elbo.all_masks(256)
-    with pytest.raises(UserError, match="estimator must be"):
-        BIRD.gradient_estimates(LOGITS, "exact")

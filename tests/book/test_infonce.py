@@ -66,12 +66,6 @@ def test_the_bound_rises_towards_the_mutual_information():
     assert 0 < bounds[0] < bounds[1] < bounds[2] < information < 1.05 * bounds[2]
 
 
-def test_alignment_and_uniformity_of_two_axes():
-    axes = torch.eye(2)
-    assert infonce.alignment(axes, axes.flip(0)) == pytest.approx(2)
-    assert infonce.uniformity(axes) == pytest.approx(-4)
-
-
 def test_a_rotation_leaves_the_loss_alone():
     z, rotation = unit_rows(12, 5), torch.linalg.qr(unit_rows(5, 5)).Q
     torch.testing.assert_close(

@@ -28,22 +28,11 @@ def test_the_ranking_flips_where_the_algebra_says(name, flip):
     assert below[SAME_SKY] > below[SAME_OBJECT] and above[SAME_SKY] < above[SAME_OBJECT]
 
 
-def test_object_preference_by_hand():
-    objects, backgrounds = torch.tensor([0, 0, 1, 1]), torch.tensor([0, 1, 0, 1])
-    by_object, by_background = ((x[:, None] == x).float() for x in (objects, backgrounds))
-    one_wrong = by_object.clone()
-    one_wrong[0, 2] = 2
-    tables = (by_object, by_background, torch.ones(4, 4), one_wrong)
-    assert [ipw.object_preference(table, objects, backgrounds) for table in tables] == [100, 0, 50, 75]
-
-
 def test_bad_input_is_refused():
     with pytest.raises(UserError, match="never active"):
         ipw.similarity(torch.eye(2), torch.eye(2), torch.tensor([0.5, 0]))
     with pytest.raises(UserError, match="sky must be"):
         ipw.world(1.0)
-    with pytest.raises(UserError, match="no image shares"):
-        ipw.object_preference(torch.eye(2), torch.arange(2), torch.arange(2))
 
 
 def test_the_finding_follows_the_weights(monkeypatch):

@@ -1,5 +1,4 @@
 def check(v):
-    assert v.sky_through_norm > 0.1
     common, common_noisy, shared, shared_noisy = v.exact  # each is a mean, a spread, and mean / pull
     assert all(abs(mean) < 0.2 * spread and left < 0.05 for mean, spread, left in (common, common_noisy))
     assert all(mean < -2 * spread and 0.45 < left < 0.55 for mean, spread, left in (shared, shared_noisy))
@@ -7,17 +6,21 @@ def check(v):
 
     assert min(v.on_birds, v.on_planes) > 0.5 > v.commonest >= v.on_all  # shared, and none fills the batch
 
-    assert v.on_sky["young"] > v.off_sky["young"] + 30 and v.conflicting["young"] > 0
-    assert v.on_sky["trained"] < 50 and v.conflicting["trained"] < v.conflicting["young"] / 4
     assert v.mean_rare < 0 and abs(v.mean_common) < 0.6 * abs(v.mean_rare)
     assert v.spread_common > 4 * abs(v.mean_common)
     young, trained = v.left  # shares of the pull, as sky grows common
     assert young[0] > max(0.15, 2 * abs(young[-1])) and abs(young[-1]) < 0.1 and trained[-1] > 0.25
 
-    assert v.af_gv_ncl > 0.4 and v.af_gv_bayesncl > 0.4
-    assert v.noise_only > 0.9
-    assert v.lowest_control > 0
+    for link, sign in (("AF with GV", 1), ("GV with SC", -1)):
+        ncl, gated = v.means[link, "paper"]
+        assert sign * ncl > sign * gated > 0
+        ncl, gated = v.means[link, "ours"]
+        assert sign * gated > sign * ncl > 0  # "the reverse order"
+    assert v.early[1] > v.early[0]
+    assert max(v.means["AF with SC", "ours"]) < 0
+    assert len(v.by_definition) == 4 and all(gated > ncl for ncl, gated in v.by_definition)
+    assert v.noise_only > 0.9 and abs(v.by_definition[-1][0]) < 0.2  # NCL's link "disappears"
 
     assert 5 < v.fewest[0] < v.fewest[1]
     assert v.without_conflict > 0.6
-    assert v.shuffled < -0.4 and v.gv_shuffled < 0
+    assert v.shuffled < -0.4

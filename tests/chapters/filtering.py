@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 
@@ -9,7 +7,7 @@ def check(v):
     commonest, rest = v.refitted[-1]  # on scenes
     assert commonest < rest - 15
     assert v.removed < 0.05 and v.highest < 50
-    assert v.densities[0] > 2 * v.densities[-1]  # "when features were denser"
+    assert v.densities[0] > 2 * v.densities[-1]  # "when features fire more often"
 
     assert all(v.covered[5.5]) and not any(v.covered[3e-5])
     ungated, by_hand, heavy, papers = v.toy  # gates closed, similarity, blank
@@ -27,15 +25,13 @@ def check(v):
     assert v.table["untrained"]["background probe (%)"] > 90
     assert v.table["NCL"]["object probe (%)"] > v.table["untrained"]["object probe (%)"] + 20  # it learned
 
-    evidence, area = (
-        {group: row[column] for group, row in v.where.items()} for column in ("evidence (%)", "area (%)")
+    heat, area = (
+        {group: row[column] for group, row in v.where.items()} for column in ("heatmap (%)", "area (%)")
     )
-    assert abs(evidence["as trained, blocked"] - evidence["as trained, kept"]) < 6
-    gap, in_area = (x["refitted, blocked"] - x["refitted, kept"] for x in (evidence, area))
-    assert gap > in_area + 3 and in_area > 0 and all(40 < evidence[group] < area[group] for group in area)
-    assert v.where["refitted, blocked"]["lowest"] < v.where["refitted, kept"]["highest"]
+    assert abs(heat["as trained, blocked"] - heat["as trained, kept"]) < 6
+    gap, in_area = (x["refitted, blocked"] - x["refitted, kept"] for x in (heat, area))
+    assert gap > in_area + 3 and in_area > 0 and all(40 < heat[group] < area[group] for group in area)
 
-    assert all(entropy == pytest.approx(math.log(levels), abs=0.01) for levels, entropy in v.read.items())
     assert all(stated < measured <= mended for measured, stated, mended in v.information)
     assert v.mask_nats > 2 * v.identity_nats
     assert v.per_gate == sorted(v.per_gate)

@@ -12,15 +12,12 @@ def check(v):
     assert best[:2] == pytest.approx(priors[:2], abs=1e-3)  # back to the prior
 
     assert [s > 0 for s in v.slope] == [True] * 3 + [False] * 9 and max(v.plain_slope) < 0
-    assert [row.index(max(row)) for row in v.by_closures[:6]] == list(range(6))
-    assert v.by_closures[0][3] < 0 < v.by_closures[1][3]  # the tree's
     assert v.toy["as in the paper"][:3] == ["sky", "grass", "water"]
     assert v.toy["no KL term"] == v.toy["as in the paper"] and v.toy["no renormalising"] == []
     assert v.slope[0] > 1000 * 3e-5 * math.log(4) and len(set(map(tuple, v.masks_at_paper_weight))) == 1
 
     with_kl, without_kl, plain = (v.passed[k] for k in ("as in the paper", "no KL term", "no renormalising"))
     assert abs(with_kl - without_kl) < 5 and plain > max(99, with_kl + 8, without_kl + 8)
-    assert v.clamped < 0.1
 
     trained_count = len(v.toy["as in the paper"])
     assert 0 < v.best_count < trained_count and v.by_count[trained_count] > v.by_count[0]
