@@ -15,7 +15,7 @@ EXACT_ROWS = 16_384  # a larger set is searched within the leaves of random tree
 TREES, LEAF_ROWS, TREE_WIDTH = 8, 1_024, 64
 
 COPY_DISTANCE = 0.5  # between rows of length one, which is a cosine of 0.875
-COPY_GAP = 2.0
+COPY_GAP, CHANCE_GAPS = 2.0, 1e-4
 MOST_COPIES = 48
 LEAST_GROUPS = 12  # a tight group that holds more than a twelfth of a set is a class, and no burst
 ROUNDING = 1e-3  # smaller distances cannot be told apart by cosines in single precision
@@ -90,12 +90,14 @@ def copy_groups(x: Tensor, progress: bool = False) -> Tensor:
     stand apart from all the rest. So a row's neighbours are taken in order of distance, and those before a
     gap, at which the distance doubles, are its copies. Things that are merely alike leave no such gap.
     """
-    if len(x) < 3:
+    if len(x) < 3 or x.shape[1] < 2:
         return torch.arange(len(x))
     most = min(MOST_COPIES, max(4, len(x) // LEAST_GROUPS))
     cosines, indices = (found.cpu() for found in nearest_within(standardised(x), most + 1, progress))
     distances = (2 - 2 * cosines).clamp(min=ROUNDING**2).sqrt()  # [N, most + 1], rising
-    gap_follows = COPY_GAP * distances[:, :-1] < distances[:, 1:]
+    # Among rows that have d degrees of freedom, a gap of g comes by chance once in g**d.
+    gap = max(COPY_GAP, CHANCE_GAPS ** (-1 / (x.shape[1] - 1)))
+    gap_follows = gap * distances[:, :-1] < distances[:, 1:]
     before_a_gap = gap_follows.flip(1).cumsum(dim=1).flip(1) > 0
     rows, ranks = (before_a_gap & (distances[:, :-1] < COPY_DISTANCE)).nonzero().T
     if not len(rows):

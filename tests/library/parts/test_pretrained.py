@@ -209,6 +209,7 @@ def test_a_transformers_model_sees_what_its_processor_gives(family, tiny, tmp_pa
     *described, features = FAMILIES[family]
     model, processor = saved_model(tmp_path / "model", family, *described)
     model.config.mask_ratio = 0.0
+    tiny = tiny.replace(precision="fp32")
     run = bl.load(
         bl.train(tiny, backbone=f"hf:{tmp_path / 'model'}", image_size=64, epochs=0, test_size=10).folder
     )
