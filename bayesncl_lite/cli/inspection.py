@@ -17,7 +17,7 @@ from ..system.files import replacing
 from ..system.formats import write_csv
 from .arguments import add_run, places_of, print_json
 
-SHOWN_DIMENSIONS = 10
+SHOWN_FEATURES = 10
 SHOWN_COLUMNS = [
     "top_class",
     "support",
@@ -44,7 +44,7 @@ def add_audit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE", help="write an HTML page about one model; needs --images")
     parser.add_argument("--images", metavar="PATH", help="the rows' images: a folder or an .npz file")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    parser.add_argument("--out", metavar="FILE", help="write a row for each dimension to this CSV file")
+    parser.add_argument("--out", metavar="FILE", help="write a row for each feature to this CSV file")
     parser.set_defaults(command=_audit)
 
 
@@ -55,9 +55,16 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 
 
 def add_explain(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder, or the name of one of the book's models")
+    add_run(parser)
     parser.add_argument("image", metavar="IMAGE", help="one image file")
+    parser.add_argument("other", metavar="OTHER", nargs="?", help="a second one, to see what the two share")
     parser.add_argument("--out", metavar="FILE", help="also write an HTML page with the pictures")
+    parser.add_argument(
+        "--feature",
+        type=int,
+        metavar="K",
+        help="the feature of the page's heatmap (default: the first listed)",
+    )
     parser.set_defaults(command=_explain)
 
 
@@ -100,13 +107,13 @@ def _audit(arguments: argparse.Namespace) -> None:
     elif several:
         print(result)
     else:
-        best = result.ranked().filter(SHOWN_COLUMNS)[:SHOWN_DIMENSIONS].reset_index()
+        best = result.ranked().filter(SHOWN_COLUMNS)[:SHOWN_FEATURES].reset_index()
         shown = best.to_string(
             index=False, float_format="%.1f", formatters={"monosemanticity": "{:.3f}".format}
         )
-        which = "that luck explains least" if labels else "of highest monosemanticity"
+        which = "that chance explains least" if labels else "of highest monosemanticity"
         rest = f"all are in {out}" if out else "--out FILE writes all"
-        print(f"{result.scores}\n\nThe dimensions {which} ({rest}):\n{shown}\n\n{result.sentence}")
+        print(f"{result.scores}\n\nThe features {which} ({rest}):\n{shown}\n\n{result.sentence}")
 
 
 def _report(arguments: argparse.Namespace) -> None:
@@ -115,7 +122,12 @@ def _report(arguments: argparse.Namespace) -> None:
 
 
 def _explain(arguments: argparse.Namespace) -> None:
-    explanation = explain(arguments.run, arguments.image)
+    if arguments.feature is not None and not arguments.out:
+        raise UserError("--feature chooses the heatmap on the page, so it needs --out FILE.html")
+    run = load(arguments.run, **places_of(arguments))
+    explanation = explain(
+        run, arguments.image, arguments.other, feature=arguments.feature, device=arguments.device
+    )
     page = explanation.save(arguments.out) if arguments.out else None
     print(explanation)
     if page:

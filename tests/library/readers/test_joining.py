@@ -223,8 +223,8 @@ def test_each_split_may_have_its_own_table(tmp_path, tiny_flags, refused, name):
 
 
 def top_classes(page, truth):
-    """The classes among each dimension's pictures, on its card or in its row."""
-    parts = re.split("<tr|<section", page.read_text())
+    """The classes among each feature's pictures, on its card or in its row."""
+    parts = re.split("<tr|<article|<section", page.read_text().partition("</main>")[0])
     rows = {frozenset(truth[name] for name in re.findall(r"\d+\.png", part)) for part in parts}
     return sorted(sorted(row) for row in rows if row)
 

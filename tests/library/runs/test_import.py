@@ -66,7 +66,6 @@ def test_an_imported_run_gives_the_checkpoints_features(shape, flags, pixels):
 def test_cifar_brings_its_own_normalisation_and_the_report_names_the_file(state, monkeypatch):
     monkeypatch.setattr("bayesncl_lite.readers.loading.read_cifar", lambda name: scenes.dataset(20, 10, 0.6))
     monkeypatch.setattr("bayesncl_lite.data.cifar.in_book_order", lambda data: data)
-    monkeypatch.setattr("bayesncl_lite.display.reporting.HEATMAPS", 1)
     torch.save(
         {"module." + name.replace("backbone.", "backbone._orig_mod."): x for name, x in state.items()},
         "bare.pt",
