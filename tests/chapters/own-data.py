@@ -1,6 +1,5 @@
 def check(v):
-    assert v.sizes == (240, 60) and v.report == 10
-    assert v.scores["detection"] > v.scores["detection_shuffled"] + 20 and not v.scores["collapsed"]
-    assert sum(v.commonest) > 0.5 * 36  # most pictures in a row are of one kind
-    assert v.from_matrix[-1] < v.from_matrix[0]
-    assert v.chord_losses[-1] < v.chord_losses[0] - 1
+    assert v.sizes == (300, 0)  # without labels nothing is held out
+    assert v.cards == v.all_kinds and 5 <= v.kinds <= 60
+    assert v.labelled > 240 and v.by_chance + 0.2 < v.right < 1  # a first draft, far above chance
+    assert v.most_shared == v.largest_kind and abs(v.parts - v.similarity) < 1e-3
