@@ -40,9 +40,9 @@ class Store:
 
     def fill(self, keys: Sequence[str], compute: Compute) -> None:
         """Compute what is missing. Each array is written as it comes, so stopped work is not lost."""
-        if missing := self._missing(keys, range(len(keys))):
+        if missing := self.missing(keys):
             with filling(self.folder, len(missing) * self.row_bytes):
-                missing = self._missing(keys, missing)  # another process may have had its turn first
+                missing = self.missing(keys, missing)  # another process may have had its turn first
                 self._append((keys[place], values) for place, values in compute(missing))
 
     def __contains__(self, key: str) -> bool:
@@ -59,11 +59,11 @@ class Store:
         size = self.rows_file.stat().st_size if self.rows_file.exists() else 0
         return open_mapped(self.rows_file, (size // self.row_bytes, *self.shape), self.dtype)
 
-    def _missing(self, keys: Sequence[str], places: Iterable[int]) -> list[int]:
-        """Those of `places` whose key has no sound array. A key that repeats is missing only once."""
+    def missing(self, keys: Sequence[str], among: list[int] | None = None) -> list[int]:
+        """The places of the keys that have no sound array. A key that repeats is missing only once."""
         self._read_index()
         stored, missing = self._mapped().numpy(), dict[str, int]()
-        for place in places:
+        for place in range(len(keys)) if among is None else among:
             row, expected = self.index.get(keys[place], (len(stored), ""))
             if row >= len(stored) or hash_of(stored[row]) != expected:
                 self.index.pop(keys[place], None)

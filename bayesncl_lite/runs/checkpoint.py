@@ -41,12 +41,15 @@ class Checkpoint:
         history, scaler = json.loads(metadata["history"]), json.loads(metadata["scaler"])
         return cls(tensors, _under("dynamics.", tensors), history, scaler)
 
-    def write(self, folder: Path, finished: bool, self_check: dict[str, str] | None = None) -> None:
-        """The checkpoint goes first: after a kill, the other files are written again from it."""
+    def write(self, folder: Path, finished: bool, notes: dict[str, str] | None = None) -> None:
+        """The checkpoint goes first: after a kill, the other files are written again from it.
+
+        `notes` are the metadata of the weights' file.
+        """
         tensors = self.state | {f"dynamics.{name}": values for name, values in self.dynamics.items()}
         metadata = {"history": json.dumps(self.history), "scaler": json.dumps(self.scaler)}
         write_tensors(folder / CHECKPOINT, tensors, metadata | {"checksum": _checksum(tensors, metadata)})
-        write_tensors(folder / WEIGHTS, _under("model.", self.state), self_check)
+        write_tensors(folder / WEIGHTS, _under("model.", self.state), notes)
         write_tensors(folder / DYNAMICS, self.dynamics)
         history = pd.DataFrame(self.history or {"epoch": []}).rename(columns=escape_formula)
         write_atomically(folder / HISTORY, history.to_csv(index=False))

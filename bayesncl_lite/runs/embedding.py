@@ -1,7 +1,6 @@
 """A trained model's features and gates for any images, with their file names."""
 
 import contextlib
-import functools
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
@@ -22,7 +21,7 @@ from ..scoring.kinds import kinds_of
 from ..system import UserError, disk_arrays, hardware, outputs
 from ..system.files import replacing
 from ..system.formats import write_csv
-from .encoding import backbone_features, head_stages, on_device, plain_encoder, split_features
+from .encoding import backbone_features, cached_features, head_stages, on_device, plain_store, split_features
 from .folder import Run, opened
 
 STAGES = {"features": "g", "gates": "mask", "alpha": "alpha", "backbone": "h", "z": "z"}
@@ -81,7 +80,7 @@ def destinations(path: str | Path, inputs: Sequence[Path]) -> list[Path]:
 def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding:
     """Encode an image file, every image below a folder, an .npz file, a Dataset or arrays.
 
-    A run on stored views takes features [N, D] in their place.
+    A run on embeddings takes rows [N, D] in their place.
     """
     run, paths = opened(run), objects.paths_in(images)
     (source, readable), where = inputs_for(run, images), paths[0] if paths else "the data"
@@ -89,11 +88,11 @@ def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding
     run.warn_if_unfinished()
     entries: list[Entry] = []
     stages: list[Tensor] = []
-    is_cached = model.config.frozen and not model.config.stored
-    encoder = plain_encoder(model) if is_cached else functools.partial(backbone_features, model)
+    store = plain_store(model) if model.config.frozen and not model.config.stored else None
     while batch := list(itertools.islice(readable, BATCH)):
         pixels = torch.from_numpy(np.stack([image for _, image in batch]))
-        parts = _stages(run, model, encoder(pixels))
+        h = cached_features(model, store, pixels) if store else backbone_features(model, pixels)
+        parts = _stages(run, model, h)
         stages = stages or [disk_arrays.allocate((len(source.entries), p.shape[1]), p.dtype) for p in parts]
         for stage, part in zip(stages, parts, strict=True):
             stage[len(entries) : len(entries) + len(batch)] = part
@@ -115,7 +114,7 @@ def embed_all(run: Run, device: str = "auto") -> tuple[Split, Embedding]:
 
     The others were trained on, left out or added since. Of a built-in data set it gives the test images.
     """
-    images, model = run.data.test, on_device(run.model, hardware.choose_device(device))
+    images = run.data.test
     if images.names is not None:
         with warnings.catch_warnings(action="ignore"):  # `run.data` has given them
             whole = load_all(run.config, run.reading)
@@ -125,7 +124,9 @@ def embed_all(run: Run, device: str = "auto") -> tuple[Split, Embedding]:
     names, labels = list(images.names or (f"image {row}" for row in range(len(images)))), None
     if images.labels is not None and (images.labels >= 0).all():
         labels = [run.data.classes[number] for number in images.labels.tolist()]
-    features, gates, alpha, h, z = _stages(run, model, split_features(model, images))
+    encoded = run.with_cached_features(images)
+    model = on_device(run.model_for(encoded), hardware.choose_device(device))
+    features, gates, alpha, h, z = _stages(run, model, split_features(model, encoded))
     return images, Embedding(names, labels, features, gates, alpha, h, z, tuple(run.inputs))
 
 
@@ -151,8 +152,8 @@ def inputs_for(run: Run, data: Any) -> tuple[Source, Iterator[tuple[Entry, np.nd
         )
     if not source.width:
         raise UserError(
-            "the run was trained on stored views, so it has no backbone for a picture. Give features "
-            f"[N, {run.model.head.width}], such as run.data.test.views[:1, 0], or an .npy file of them"
+            "the run was trained on embeddings, so it has no backbone for a picture. Give features "
+            f"[N, {run.model.head.width}], such as run.data.scored.views[:1, 0], or an .npy file of them"
         )
     first_views = (np.array(row, np.float32, ndmin=2)[0] for row in source.pictures())
     return source, zip(source.entries, first_views, strict=True)

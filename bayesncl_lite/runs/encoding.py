@@ -147,28 +147,30 @@ def split_features(model: Encoder, split: Split, rows: Tensor | None = None, pro
     split = split if rows is None else split.take(rows)
     if not model.config.frozen:
         return backbone_features(model, split.images)
-    return plain_encoder(model, progress)(split.images, split.hashes)
+    return cached_features(model, plain_store(model), split.images, split.hashes, progress)
 
 
-def plain_encoder(model: Encoder, progress: bool = False) -> Callable[..., Tensor]:
-    """`backbone_features` for a frozen backbone, which encodes only the images that the cache lacks.
-
-    The function takes the images and, if they are known, their hashes.
-    """
-    dtype, side = _plain_precision(model), model.config.image_size
+def plain_store(model: Encoder) -> Store:
+    """Where a frozen backbone's features of plain views are kept, by the hash of each image."""
+    size = model.config.image_size
 
     def reference(image: Tensor) -> Tensor:
         return _encode_views(model, plain_views(model, image), torch.float32)
 
-    store = feature_cache.store_for(model.backbone, (side, preprocessing(model), str(dtype)), reference, side)
+    settings = (size, preprocessing(model), str(_plain_precision(model)))
+    return feature_cache.store_for(model.backbone, settings, reference, size)
 
-    def features(images: Tensor, hashes: Sequence[str] | None = None) -> Tensor:
-        keys = hashes or [hashing.hash_of(image) for image in images.numpy()]
-        return _cached(model, store, keys, lambda rows: plain_views(model, images[rows]), dtype, progress)[
-            :, 0
-        ]
 
-    return features
+def cached_features(
+    model: Encoder, store: Store, images: Tensor, hashes: Sequence[str] | None = None, progress: bool = False
+) -> Tensor:
+    """`backbone_features` for a frozen backbone. Only the images that its `plain_store` lacks are encoded."""
+
+    def views_at(rows: list[int]) -> Tensor:
+        return plain_views(model, images[rows])
+
+    keys = hashes or [hashing.hash_of(image) for image in images.numpy()]
+    return _cached(model, store, keys, views_at, _plain_precision(model), progress)[:, 0]
 
 
 def training_pairs(model: Encoder, split: Split, progress: bool = True) -> Pairs:

@@ -85,7 +85,7 @@ def evaluate(
     else:
         run = opened(run)
         run.warn_if_unfinished()
-        model, data = _of_run(run, settings)
+        model, data = _of_run(run, settings, batch_statistics)
         collapsed = run.collapsed
         run.warn_if_collapsed()
     with hardware.seeded(place, 0):  # a user's gate may be random at test time too
@@ -96,7 +96,7 @@ def _reading_of(module: nn.Module) -> ReadingRules:
     return ReadingRules(preprocessing=preprocessing(module) if isinstance(module, Encoder) else None)
 
 
-def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
+def _of_run(run: Run, settings: dict[str, Any], needs_backbone: bool) -> tuple[Encoder, Dataset]:
     """Whatever the settings, a run is scored on no image that it is known to have trained on."""
     config, other = run.config, "data" in settings
     if not other and settings.get("holdout", 0) > config.holdout:
@@ -109,12 +109,15 @@ def _of_run(run: Run, settings: dict[str, Any]) -> tuple[Encoder, Dataset]:
     sizes = {split: changed.get(f"{split}_size") for split in ("train", "test")}
     on_the_same_images = {"probe_epochs", "train_size", "test_size"} if run.split_record else {"probe_epochs"}
     if changed.keys() <= on_the_same_images:
-        data, model = run.data, copy.copy(run.model)
-        model.config = config.replace(**changed)
         own = {name: getattr(config, f"{name}_size") for name in sizes}
         if all(size is None or not own[name] or 0 < size <= own[name] for name, size in sizes.items()):
-            cut = {name: getattr(data, name).subset(size or 0) for name, size in sizes.items()}
-            return model, dataclasses.replace(data, **cut)
+            train, test = (
+                run.with_cached_features(getattr(run.data, name).subset(size or 0))
+                for name, size in sizes.items()
+            )
+            model = copy.copy(run.model if needs_backbone else run.model_for(*filter(len, (train, test))))
+            model.config = model.config.replace(**changed)
+            return model, dataclasses.replace(run.data, train=train, test=test)
     reading = run.reading
     if other:  # the model needs the pixels of its time, but not the splits and labels
         reading = dataclasses.replace(

@@ -2,8 +2,9 @@
 
 import hashlib
 import itertools
+import json
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from ..readers.cache import Store
 from ..system import hashing
 
+KEY = "features"  # in the metadata of a run's weights: the `address` of its backbone's store
 REFERENCE = "reference"  # the key of the features of a fixed image
 TOLERANCE = 1e-3  # processors round differently
 
@@ -33,6 +35,17 @@ def store_for(backbone: nn.Module, settings: tuple, encode: Callable[[Tensor], T
         store.fill([REFERENCE], lambda places: [(place, reference.numpy()) for place in places])
         if (store.read([REFERENCE])[0] - reference).norm() <= TOLERANCE * reference.norm():
             return store
+
+
+def address(store: Store) -> str:
+    return json.dumps([store.folder.name, store.shape])
+
+
+def read_if_complete(address: str, keys: Sequence[str]) -> Tensor | None:
+    """[N, 1, D] from the store at `address`, or None if it lacks any of them."""
+    name, shape = json.loads(address)
+    store = Store("features", name, shape, np.float32)
+    return None if store.missing(keys) else store.read(keys)
 
 
 def _weights_hash(backbone: nn.Module) -> str:

@@ -21,10 +21,18 @@ from ..parts.baselines import Baseline
 from ..parts.pretrained import without_download
 from ..scoring.dynamics import GradientRecorder, activity, snapshot_epochs
 from ..system import distributed, hardware, progress_bar
-from . import self_check
+from . import feature_cache, self_check
 from .accelerated import Accelerated
 from .checkpoint import Checkpoint, save_backbone
-from .encoding import head_stages, plain_views, split_features, training_pairs, view_features
+from .encoding import (
+    head_stages,
+    plain_store,
+    plain_views,
+    preprocessing,
+    split_features,
+    training_pairs,
+    view_features,
+)
 from .folder import method_name, saved_run
 from .job import Job
 
@@ -192,7 +200,10 @@ def _write(folder: Path, checkpoint: Checkpoint, model: Encoder, h: Tensor, fini
     if model.config.pretrained:
         save_backbone(folder, model.backbone.state_dict())
         checkpoint.state = {k: x for k, x in checkpoint.state.items() if not k.startswith("model.backbone.")}
-    checkpoint.write(folder, finished, self_check.record(model, h))
+    metadata = self_check.record(model, h)
+    if preprocessing(model):
+        metadata[feature_cache.KEY] = feature_cache.address(plain_store(model))
+    checkpoint.write(folder, finished, metadata)
 
 
 def _title(job: Job) -> str:

@@ -28,7 +28,7 @@ from torch import Tensor
 
 from .. import legacy
 from ..config import BUILT_IN, PARTS, Config
-from ..data import Dataset, ReadingRules, balanced_order
+from ..data import Dataset, ReadingRules, Split, balanced_order
 from ..gates import Encoding
 from ..model import Encoder
 from ..parts import registry
@@ -41,7 +41,7 @@ from ..scoring.dynamics import correlations
 from ..system import UserError, hardware
 from ..system.formats import escape_formula, read_own_csv, read_tensors
 from ..system.locations import MODELS
-from . import self_check
+from . import feature_cache, self_check
 from .encoding import encode, encode_features, head_stages, split_features
 
 FORMAT_VERSION = 2
@@ -127,12 +127,12 @@ class Run:
             if loss_collapsed(self.history.contrastive.tolist(), math.log(2 * batch - 1)):
                 return True
         try:
-            test = self.data.scored
+            images = self.with_cached_features(self.data.scored)
         except UserError:
             return False
-        rows = balanced_order(test.labels, len(test))[:COLLAPSE_IMAGES]
+        model, rows = self.model_for(images), balanced_order(images.labels, len(images))[:COLLAPSE_IMAGES]
         with hardware.seeded(hardware.CPU, 0):
-            (g,) = head_stages(self.model, split_features(self.model, test, rows), ("g",))
+            (g,) = head_stages(model, split_features(model, images, rows), ("g",))
         return features_collapsed(g)
 
     def warn_if_collapsed(self) -> None:
@@ -160,19 +160,39 @@ class Run:
     @property
     def stored_self_check(self) -> str | None:
         """None for an imported run, and for one that has saved no weights."""
+        return self._metadata().get(self_check.KEY)
+
+    def _metadata(self) -> dict[str, str]:
         path = self.folder / WEIGHTS
-        return read_tensors(path)[1].get(self_check.KEY) if path.exists() else None
+        return read_tensors(path)[1] if path.exists() else {}
 
     @functools.cached_property
-    @hardware.isolated()
     def model(self) -> Encoder:
         """The encoder on the CPU in evaluation mode: an ordinary `nn.Module`."""
+        return self._load(self.config, self.backbone_weights())
+
+    def with_cached_features(self, split: Split) -> Split:
+        """`split` with a pretrained backbone's features as its `views`, if the cache has them all."""
+        address = self.description and self._metadata().get(feature_cache.KEY)
+        if not (address and split.hashes):
+            return split
+        return dataclasses.replace(split, views=feature_cache.read_if_complete(address, split.hashes))
+
+    def model_for(self, *splits: Split) -> Encoder:
+        """The model or, if these have their features, its head alone. A large backbone is slow to load."""
+        widths = [split.views.shape[2] for split in splits if split.views is not None]
+        if not self.description or len(widths) < len(splits):
+            return self.model
+        return self._load(self.config.replace(backbone=f"stored:{widths[0]}"), {})
+
+    @hardware.isolated()
+    def _load(self, config: Config, backbone: dict[str, Tensor]) -> Encoder:
         weights, metadata = read_tensors(self.folder / WEIGHTS)
-        weights |= {f"backbone.{name}": x for name, x in self.backbone_weights().items()}
+        weights |= {f"backbone.{name}": x for name, x in backbone.items()}
         if damaged := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
             raise UserError(f"{self.folder / WEIGHTS} is damaged: {damaged[0]} holds NaN or infinity")
         with hardware.seeded(hardware.CPU, 0), without_download(self.description):
-            model = Encoder.of(self.config)
+            model = Encoder.of(config)
         try:
             model.load_weights(weights)
         except RuntimeError:
