@@ -94,11 +94,11 @@ class Skies:
     def source(self) -> str:
         """What is shown and how it was chosen, in Markdown."""
         count = f"{len(self.birds)} birds and {len(self.planes)} planes"
-        mean = "*all pairs* sets each such bird beside each such plane"
+        mean = "*all pairs* is the mean over every such bird and plane"
         if self.photographs:
             return (
                 f"CIFAR-10's test set has {count} whose whole border is blue. The pairs shown are the "
-                f"bluest, and {mean}. The models are the frozen network's, trained on CIFAR-100."
+                f"bluest, and {mean}. The models were trained on CIFAR-100, on a frozen network."
             )
         return (
             f"These generated scenes have {count} in the sky. The pairs shown are those that the briefly "
@@ -117,7 +117,7 @@ class Skies:
             finding = "The gate leaves the birds and the planes alike."
         return (
             f"**{finding}** Their mean similarity is {before:.2f} before the gate and {after:.2f} after it. "
-            f"With pictures on other backgrounds, the birds' is {self.to_others(gated.g):.2f}."
+            f"The same birds score {self.to_others(gated.g):.2f} against pictures with other backgrounds."
         )
 
     def parts(self, features: Tensor) -> Tensor:
