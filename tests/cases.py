@@ -18,6 +18,12 @@ def blocks(number):
     return np.random.default_rng(number).integers(0, 256, (2, 2, 3), np.uint8).repeat(16, 0).repeat(16, 1)
 
 
+def scene(number, width=64, height=64):
+    """Smooth patches of colour, as a photograph has. No two are alike."""
+    patches = np.random.default_rng(number).integers(0, 256, (4, 4, 3), np.uint8)
+    return np.asarray(Image.fromarray(patches).resize((width, height), Image.Resampling.BICUBIC))
+
+
 def save(pixels, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path)

@@ -80,7 +80,7 @@ def destinations(path: str | Path, inputs: Sequence[Path]) -> list[Path]:
 def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding:
     """Encode an image file, every image below a folder, an .npz file, a Dataset or arrays.
 
-    A run on embeddings takes rows [N, D] in their place.
+    A run on stored views takes features [N, D] in their place.
     """
     run, paths = opened(run), objects.paths_in(images)
     (source, readable), where = inputs_for(run, images), paths[0] if paths else "the data"
@@ -152,7 +152,7 @@ def inputs_for(run: Run, data: Any) -> tuple[Source, Iterator[tuple[Entry, np.nd
         )
     if not source.width:
         raise UserError(
-            "the run was trained on embeddings, so it has no backbone for a picture. Give features "
+            "the run was trained on stored views, so it has no backbone for a picture. Give features "
             f"[N, {run.model.head.width}], such as run.data.scored.views[:1, 0], or an .npy file of them"
         )
     first_views = (np.array(row, np.float32, ndmin=2)[0] for row in source.pictures())

@@ -56,7 +56,7 @@ def plain_views(model: Encoder, images: Tensor) -> Tensor:
     if model.config.stored:
         if images.is_floating_point() and images.shape[1:] == (model.head.width,):
             return images.float()
-        raise UserError("the run was trained on embeddings, so it takes rows [N, D] and no images")
+        raise UserError("the run was trained on stored views, so it takes rows [N, D] and no images")
     if images.ndim != 4 or images.shape[3] != 3 or images.dtype != torch.uint8:
         raise UserError(f"images must be uint8 [N, H, W, 3]; got {images.dtype} {list(images.shape)}")
     images = _resized(model, images)

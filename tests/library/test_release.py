@@ -8,6 +8,7 @@ import shutil
 
 import cases
 import pytest
+import stored_run
 import torch
 from conftest import ROOT
 
@@ -84,3 +85,16 @@ def test_a_stored_run_keeps_its_pixels_and_its_split(tiny, tmp_path):
     )
     assert bl.load(old).data.fingerprint() == manifest["data_fingerprint"] != new.data.fingerprint()
     assert bl.load(old).data.train.images.max() < 16 and new.data.train.images.max() > 240
+
+
+@pytest.mark.filterwarnings("ignore:.*collapsed", "error:.*has changed since training")
+def test_a_run_of_5d6e71b_on_a_pretrained_model_gives_the_features_that_it_gave(tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.chdir(stored_run.FOLDER)  # such a run looks for its model's configuration
+    run = bl.load(".", data=stored_run.lay_out(tmp_path))
+    then, now = json.loads((stored_run.FOLDER / "outputs.json").read_text()), stored_run.outputs(run)
+    assert (
+        now.pop("names") == then.pop("names") and run.data.fingerprint() == run.manifest["data_fingerprint"]
+    )
+    torch.testing.assert_close(now, then, atol=1e-4, rtol=1e-4)
+    assert bl.evaluate(run)["test_images"] == len(then["test"])

@@ -1,19 +1,26 @@
 """Frozen timm and transformers encoders. All but one test stand seeded random weights in for the download."""
 
+import json
 import shutil
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from cases import save, scene
 from conftest import stop_after
+from PIL import Image
 
 import bayesncl_lite as bl
 from bayesncl_book.studies import cost
 from bayesncl_lite.data.pairs import StoredPairs
 from bayesncl_lite.model import Encoder
+from bayesncl_lite.parts import pretrained
 from bayesncl_lite.parts.pretrained import Pretrained
-from bayesncl_lite.runs.encoding import view_features
+from bayesncl_lite.readers import load_data, preprocessing
+from bayesncl_lite.runs.embedding import embed_all
+from bayesncl_lite.runs.encoding import plain_views, view_features
 
 timm = pytest.importorskip("timm")
 SMALL = {"backbone": "timm:test_resnet.r160_in1k", "image_size": 64, "train_size": 64, "test_size": 30}
@@ -35,7 +42,7 @@ def hub(monkeypatch, tmp_path):
         return network
 
     def count(network, inputs):
-        state.images += len(inputs[0]) * (len(inputs[0]) > 2)  # one or two are probes
+        state.images += len(inputs[0]) * (len(inputs[0]) > 2)  # one or two are self-checks
 
     monkeypatch.setenv("BAYESNCL_DATA", str(tmp_path / "data"))
     monkeypatch.setattr(timm, "create_model", create_model)
@@ -217,6 +224,77 @@ def test_a_transformers_model_sees_what_its_processor_gives(family, tiny, tmp_pa
     wanted = features(model(**processor(list(images.numpy()), return_tensors="pt"))).detach()
     assert (run.encode(images).h - wanted).norm() < 0.01 * (wanted[0] - wanted[1]).norm()
     assert Encoder.of(run.config.replace(image_size=96)).head.width == wanted.shape[1]
+
+
+SHAPES = [(32, 32), (120, 90), (135, 90), (136, 90), (160, 90), (90, 271)]
+SHIFTS = [(0, 0), (0, 1), (1, 0), (1, 1)]
+PROCESSORS = {
+    "centre": ("Bit", {"size": {"shortest_edge": 256}, "crop_size": {"height": 224, "width": 224}}),
+    "squeezed": ("ViT", {"size": {"height": 224, "width": 224}}),
+    "squeezed and cropped": ("DeiT", {"size": {"height": 256, "width": 256}, "crop_size": 224}),
+    "crop_pct": ("ConvNext", {"size": {"shortest_edge": 224}, "crop_pct": 0.875}),
+}
+
+
+def views_of_each_form(run, tmp_path):
+    """For pictures of each shape: the picture, and its view as a file, a PIL image, an array and a tensor."""
+    for number, shape in enumerate(SHAPES):
+        save(pixels := scene(number, *shape), tmp_path / "a.png")
+        squares = [bl.explain(run, x).image for x in (tmp_path / "a.png", Image.fromarray(pixels), pixels)]
+        views = [plain_views(run.model, x[None])[0] for x in (*squares, torch.tensor(pixels))]
+        assert all(torch.equal(view, views[0]) for view in views)
+        yield Image.fromarray(pixels), views[0]
+
+
+@pytest.mark.parametrize("kind", PROCESSORS)
+def test_a_picture_of_any_shape_gets_the_processors_resizing_and_crop(kind, tiny, tmp_path):
+    name, sizes = PROCESSORS[kind]
+    saved_model(tmp_path / "model", "ViT", AT_64, name, sizes)
+    run = bl.train(tiny, backbone=f"hf:{tmp_path / 'model'}", image_size=112, epochs=0, test_size=2)
+    halved = json.loads(json.dumps(sizes).replace("256", "128").replace("224", "112"))
+    processor = getattr(sys.modules["transformers"], f"{name}ImageProcessor")(**halved, do_normalize=False)
+    for image, view in views_of_each_form(run, tmp_path):
+        assert (view - processor(image, return_tensors="pt")["pixel_values"][0]).abs().max() < 3 / 255
+
+
+def test_a_timm_model_gets_its_crop_pct(hub, tiny, tmp_path):
+    run = bl.train(tiny, **SMALL, epochs=0)
+    wanted = timm.data.resolve_data_config({"input_size": (3, 64, 64)}, model=run.model.backbone.network)
+    transform = timm.data.create_transform(**wanted | {"mean": (0, 0, 0), "std": (1, 1, 1)})
+    assert wanted["crop_pct"] < 1
+    for image, view in views_of_each_form(run, tmp_path):
+        # timm rounds an odd margin to the even pixel, and transformers down.
+        assert (
+            min((view - transform(image).roll(n, (1, 2)))[:, 1:-1, 1:-1].abs().max() for n in SHIFTS)
+            < 3 / 255
+        )
+
+
+def test_built_in_images_and_a_users_array_give_the_same_features(hub, tiny):
+    run = bl.train(tiny, **SMALL, epochs=0, precision="fp32")
+    images = load_data(run.config).test.images.numpy()
+    torch.testing.assert_close(bl.embed(run, images).backbone, run.encode().h, atol=1e-4, rtol=1e-4)
+
+
+def test_a_transformers_run_opens_and_resumes_from_its_own_files(tiny, tmp_path, monkeypatch):
+    saved_model(tmp_path / "model", "ViT", *FAMILIES["ViT"][:3])
+    monkeypatch.chdir(tmp_path)
+    data = np.stack([scene(number) for number in range(20)]), np.arange(20) % 2
+    config = tiny.replace(backbone="hf:model", image_size=64, cached_views=2)
+    with pytest.raises(KeyboardInterrupt):
+        bl.train(config, data=data, out="run", on_epoch=stop_after(1))
+    shutil.rmtree("model")
+    preprocessing.image_processor.cache_clear()
+    preprocessing._measured.cache_clear()
+    run = bl.train(config, data=data, out="run")
+    monkeypatch.chdir(shutil.copytree("run", "elsewhere"))
+    bl.evaluate(".")
+    with monkeypatch.context() as patch:  # with its features in the cache, it needs no backbone
+        patch.setattr(pretrained, "from_transformers", None)
+        scores, (images, embedding) = bl.evaluate("."), embed_all(bl.load("."))
+    monkeypatch.setenv("BAYESNCL_DATA", str(tmp_path / "empty"))
+    assert run.finished and bl.evaluate(".")["knn_top1"] == scores["knn_top1"]
+    torch.testing.assert_close(bl.load(".").encode(images.images).h, embedding.backbone, atol=0.05, rtol=0)
 
 
 def test_a_model_with_missing_weights_or_random_features_is_refused(tiny, tmp_path, monkeypatch):

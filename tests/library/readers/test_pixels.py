@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from cases import square
+from cases import scene, square
 from PIL import Image
 
 import bayesncl_lite as bl
@@ -69,3 +69,19 @@ def test_columns_of_a_hugging_face_dataset(tiny_run):
     table = datasets.Dataset.from_dict({"image": list(map(Image.fromarray, PICTURES)), "label": LABELS})
     torch.testing.assert_close(bl.embed(tiny_run, table["image"]).z, bl.embed(tiny_run, PICTURES).z)
     assert bl.embed(tiny_run, (table["image"], table["label"])).labels == list(map(str, LABELS))
+
+
+def test_a_photograph_of_three_by_two_is_cropped_at_any_size(tiny_run, tmp_path):
+    photo = Image.fromarray(scene(0, 3300, 2200))
+    wanted = np.asarray(photo.resize((32, 32), box=(550, 0, 2750, 2200))).astype(int)
+    for name, size in {"a.jpg": photo.size, "b.png": (500, 333), "c.png": (600, 400)}.items():
+        photo.resize(size).save(tmp_path / name)
+        assert np.abs(bl.explain(tiny_run, tmp_path / name).image.numpy() - wanted).mean() < 2
+
+
+@pytest.mark.parametrize("shade", [0, 250, 255])
+def test_a_figure_on_a_transparent_ground_stays_visible(tiny_run, shade):
+    icon = np.full((32, 32, 4), shade, np.uint8)
+    icon[..., 3] = 255 * (np.arange(32) < 10)
+    seen = bl.explain(tiny_run, Image.fromarray(icon)).image
+    assert (seen[:, :10] == shade).all() and (seen[:, 10:] == (0 if shade else 255)).all()

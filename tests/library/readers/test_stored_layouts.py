@@ -17,7 +17,7 @@ def test_a_stored_run_has_the_data_that_it_had(tmp_path, monkeypatch, name):
     # The first releases also scored copies of training images. Those are left out later, whatever the run.
     monkeypatch.setattr(splitting, "unseen", lambda test, *rest: test)
     settings = layouts.lay_out(name, tmp_path)
-    assert name in RELEASES["81dfd93"]["layouts"]
+    assert name in RELEASES["81dfd93"]["layouts"] and name in RELEASES["5d6e71b"]["layouts"]
     for commit, release in RELEASES.items():
         if then := release["layouts"].get(name):
             manifest = release["manifest"] | then["manifest"]
