@@ -23,6 +23,10 @@ class Kind:
     class_counts: Tensor | None  # [classes]
 
     @property
+    def is_blank(self) -> bool:
+        return self.feature == NO_KIND
+
+    @property
     def sample(self) -> list[int]:
         """Rows at even steps from the strongest to the weakest, so that a card does not flatter its kind."""
         return evenly(self.rows, CARD_PICTURES)
@@ -39,7 +43,7 @@ class Kind:
 
 
 def kinds_in(collection: Collection) -> list[Kind]:
-    """Every kind that has a picture, the largest first."""
+    """Every kind that has a picture, the largest first. Any pictures on which no feature fires come last."""
     strengths, labels = collection.features.amax(dim=1), collection.labels
     order = _typicality(collection).argsort(descending=True, stable=True)
     order = order[strengths[order].argsort(descending=True, stable=True)]
@@ -50,9 +54,8 @@ def kinds_in(collection: Collection) -> list[Kind]:
         counts = None
         if labels is not None:
             counts = labels[rows][labels[rows] != UNLABELLED].bincount(minlength=len(collection.classes))
-        if feature != NO_KIND:
-            kinds.append(Kind(feature, rows.tolist(), strengths[rows].tolist(), counts))
-    return sorted(kinds, key=lambda kind: -len(kind.rows))
+        kinds.append(Kind(feature, rows.tolist(), strengths[rows].tolist(), counts))
+    return sorted(kinds, key=lambda kind: (kind.is_blank, -len(kind.rows)))
 
 
 def _typicality(collection: Collection) -> Tensor:
@@ -74,7 +77,7 @@ def disagreements(collection: Collection, kinds: list[Kind]) -> list[tuple[int, 
     labels, found = collection.labels.tolist(), []
     for kind in kinds:
         label, count = kind.commonest
-        if count >= MIN_IMAGES and 2 * count > kind.labelled:
+        if count >= MIN_IMAGES and 2 * count > kind.labelled and not kind.is_blank:
             for row, strength in zip(kind.rows, kind.strengths, strict=True):
                 if labels[row] not in (label, UNLABELLED):
                     found.append((strength * count / kind.labelled, row, label))

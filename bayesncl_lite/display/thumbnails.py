@@ -21,6 +21,6 @@ def thumbnails(
     urls, wanted = [""] * count, {*on_cards, *others}
     wanted.update(evenly([row for kind in kinds for row in kind.rows], MAX_THUMBNAILS))
     for row, pixels in collection.pictures() if collection.pictures else ():
-        if row in wanted or count <= MAX_THUMBNAILS:
+        if row in wanted:
             urls[row] = thumbnail(pixels, SIDE if count <= MANY or row in on_cards else SMALL_SIDE)
     return urls

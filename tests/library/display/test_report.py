@@ -145,7 +145,7 @@ def test_kinds_come_largest_first_and_their_pictures_strongest_first_or_else_mos
     features = torch.tensor([[0.6, 0.8], [1, 0], [0, 1], [1, 0], [0, 0], [1, 0], [0.8, 0.6]])
     h = torch.tensor([[-9.0, 0], [2, 6], [-9, 0], [9, 0], [-9, -3], [8, -3], [8, 0]])
     kinds = kinds_in(collection.Collection(list("abcdefg"), features, None, h=h))
-    assert [(kind.feature, kind.rows) for kind in kinds] == [(0, [3, 5, 1, 6]), (1, [2, 0])]
+    assert [(kind.feature, kind.rows) for kind in kinds] == [(0, [3, 5, 1, 6]), (1, [2, 0]), (-1, [4])]
 
 
 @pytest.fixture(params=[0.0, 0.01], ids=["sparse", "dense"])
