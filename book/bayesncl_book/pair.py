@@ -11,6 +11,7 @@ from bayesncl_book.gallery import Gallery, Gated
 from bayesncl_book.sheet import Sheet, prior_slider, sheet_explorer
 from bayesncl_lite import metrics
 from bayesncl_lite.data import scenes
+from bayesncl_lite.display.explanation import shared_features
 from bayesncl_lite.explorers.base import Explorer
 from bayesncl_lite.losses import unit
 from bayesncl_lite.readers import default_data
@@ -182,8 +183,8 @@ def pair_explorer(skies: Skies, ways: Sequence[str] = ("plain", "gate", "ipw")) 
 
 def _shared(gated: Gated, bird: int, plane: int) -> list[int]:
     """The features of both pictures, leftovers aside, by their part in the similarity before the gate."""
-    parts, features = (gated.z[bird] * gated.z[plane] * ~gated.leftovers).sort(descending=True, stable=True)
-    return features[parts > 0].tolist()
+    features, _ = shared_features(gated.z[bird], gated.z[plane])
+    return features[~gated.leftovers[features]].tolist()
 
 
 def _switched(
