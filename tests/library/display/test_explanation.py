@@ -44,10 +44,10 @@ def test_thumbnails_keep_their_size_in_a_theme_that_pads_images(tiny_run, browse
 def test_a_run_on_stored_views_gives_advice_that_works(tiny, tiny_run, tmp_path, refused):
     run = bl.train(tiny, data={"views": torch.rand(20, 2, 8)}, epochs=0)
     save(square(0), tmp_path / "a.png")
-    with pytest.raises(bl.UserError, match="stored views"):
+    with pytest.raises(bl.UserError, match="no backbone for a picture"):
         bl.explain(run, square(0))
     said = refused("explain", run.folder, tmp_path / "a.png")
-    assert "[N, 8], such as run.data." in said and "views[:1, 0], or an .npy file" in said
+    assert "[N, 8], such as run.data.scored.views[:1, 0], or an .npy file" in said
     features, expected = run.data.scored.views[:1, 0], run.encode().z
     np.save(tmp_path / "a.npy", features)
     for given in (features, features[0], features[0].double().numpy(), tmp_path / "a.npy"):
