@@ -11,7 +11,7 @@ from bayesncl_book.gallery import Gallery, Gated
 from bayesncl_book.sheet import Sheet, prior_slider, sheet_explorer
 from bayesncl_lite import metrics
 from bayesncl_lite.data import scenes
-from bayesncl_lite.display.explanation import shared_features
+from bayesncl_lite.display.similarity import shared_features
 from bayesncl_lite.explorers.base import Explorer
 from bayesncl_lite.losses import unit
 from bayesncl_lite.readers import default_data
