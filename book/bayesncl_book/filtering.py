@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from bayesncl_lite.display.explanation import GRID
+from bayesncl_lite.display.heatmaps import GRID
 
 
 def share_within(maps: Tensor, regions: Tensor) -> Tensor:

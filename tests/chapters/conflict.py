@@ -19,7 +19,10 @@ def check(v):
     assert v.early[1] > v.early[0]
     assert max(v.means["AF with SC", "ours"]) < 0
     assert len(v.by_definition) == 4 and all(gated > ncl for ncl, gated in v.by_definition)
-    assert v.noise_only > 0.9 and abs(v.by_definition[-1][0]) < 0.2  # NCL's link "disappears"
+    assert [gated > ncl for ncl, gated in v.frozen] == [True, True, True, False]
+    assert v.noise_only > 0.9
+    *_, after_relu, where_it_fires = (ncl for ncl, _ in v.by_definition)
+    assert after_relu > 0.4 and abs(where_it_fires) < 0.2  # "keeps its link", and "loses it"
 
     assert 5 < v.fewest[0] < v.fewest[1]
     assert v.without_conflict > 0.6
