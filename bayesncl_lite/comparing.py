@@ -21,9 +21,9 @@ from .system import UserError, hardware, hashing, messages
 from .system.files import write_atomically, writing_to
 from .system.locations import data_folder
 
-_OF_LARS = (
+_OF_THE_OPTIMIZER = (
     *("learning_rate", "scale_rate", "warmup_epochs", "warmup_start", "momentum", "weight_decay", "trust"),
-    "spike_limit",
+    *("spike_limit", "optimizer", "input_noise"),
 )
 _OF_A_PROJECTOR = (
     "hidden",
@@ -34,6 +34,7 @@ _OF_A_PROJECTOR = (
     "prior",
     "renormalise",
 )
+_NOT_OF_IPW = ("hidden", "gelu_gradient", "temperature", "prior", "renormalise")
 _OF_VIEWS = ("min_area", "bicubic", "jitter", "blur")
 _OF_A_GATE = ("gate", "gate_start", "gate_steps", "gate_depth", "gate_lr_ratio", "stop_gradient", "kl_weight")
 
@@ -178,13 +179,16 @@ def _unused(config: Config) -> dict[str, str]:
     cases = [
         (config.method != "bayesncl", f"its method is {config.method}", _OF_A_GATE),
         (config.method in ("cl", "ncl"), f"its method is {config.method}", ("prior", "renormalise")),
+        (config.is_ipw, "its method is ipw", _NOT_OF_IPW),
+        (not config.is_ipw, "its method is not ipw", ("prevalence_power", "auto_power")),
+        (config.optimizer != "lars", f"its optimizer is {config.optimizer}", ("trust",)),
         (config.method == "cl", "its method is cl", ("gelu_gradient",)),
         (
             config.head != "gated",
             "it has its own head",
             ("method", "gate", "gate_steps", "gate_lr_ratio", "remedy"),
         ),
-        (config.is_baseline, f"its method is {config.method}", (*_OF_LARS, *_OF_A_PROJECTOR)),
+        (config.is_baseline, f"its method is {config.method}", (*_OF_THE_OPTIMIZER, *_OF_A_PROJECTOR)),
         (not config.is_baseline, f"its method is {config.method}", ("active",)),
         (config.method != "autoencoder", f"its method is {config.method}", ("autoencoder_rate",)),
         (config.method == "kmeans", "k-means is fitted at once", ("steps", "batch_size")),

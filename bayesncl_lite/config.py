@@ -15,7 +15,7 @@ from .legacy import FORMAT_1
 from .system import UserError
 
 BUILT_IN = ("scenes", "cifar10", "cifar100")
-CONTRASTIVE = ("cl", "ncl", "topk", "bayesncl")
+CONTRASTIVE = ("cl", "ncl", "topk", "bayesncl", "ipw")
 BASELINES = ("kmeans", "autoencoder")  # fitted to frozen features, with no contrastive loss
 OWN_ENCODER = "cl"  # the value of `frozen_from` that asks for an encoder to be trained first
 MATCHING_OBJECTIVES = tuple(
@@ -91,7 +91,7 @@ class Config:
     """
 
     data: str = setting(
-        "scenes", f"{', '.join(BUILT_IN)}, a folder of images, or an .npz of images or stored views"
+        "scenes", f"{', '.join(BUILT_IN)}, a folder of images, or a file of images or embeddings"
     )
     train_size: int = setting(0, "use at most this many training images; 0 is all", NOT_NEGATIVE)
     test_size: int = setting(0, "use at most this many test images; 0 is all", NOT_NEGATIVE)
@@ -124,6 +124,9 @@ class Config:
     norm_per_view: bool = setting(True, "give each view its own batch-norm statistics")
     hidden: int = setting(2048, "hidden width of the projector and the gate", between(2, 2**17))
     dimensions: int = setting(256, "K, the number of features", between(1, 2**17))
+    input_noise: float = setting(
+        0.0, "standard deviation of the noise that training adds to the head's input", NOT_NEGATIVE
+    )
     gelu_gradient: bool = setting(True, "give the features' ReLU the gradient of GELU")
     active: int = setting(16, "dimensions that k-means or the autoencoder keeps for each image", POSITIVE)
 
@@ -136,6 +139,12 @@ class Config:
     gate_depth: int = setting(2, "linear layers in the gate", one_of((1, 2, 3)))
     stop_gradient: bool = setting(True, "keep the gate's gradient out of the backbone")
     renormalise: bool = setting(True, "InfoNCE scales gated features back to length one")
+    prevalence_power: float = setting(
+        0.6, "in the loss of method ipw, the power of 1 / prevalence; a higher one gives more kinds", UNIT
+    )
+    auto_power: bool = setting(
+        False, "set prevalence_power by how varied the frozen features are; giving a power turns it off"
+    )
     remedy: str = setting(
         "none",
         "reweight the features, or set the prior, by their prevalence",
@@ -152,7 +161,8 @@ class Config:
         0, "with steps, stop at this many epochs if that is sooner; 0 is no limit", NOT_NEGATIVE
     )
     batch_size: int = setting(256, "images a step, over all processes", TWO_OR_MORE)
-    learning_rate: float = setting(0.4, "peak learning rate of LARS", POSITIVE)
+    optimizer: str = setting("lars", "the paper's is lars", one_of(("lars", "adamw")))
+    learning_rate: float = setting(0.4, "peak learning rate", POSITIVE)
     autoencoder_rate: float = setting(1e-3, "learning rate of the autoencoder's Adam", POSITIVE)
     gate_lr_ratio: float = setting(
         0.25, "the gate's rate over learning_rate; 0 never trains it", NOT_NEGATIVE
@@ -160,8 +170,10 @@ class Config:
     scale_rate: bool = setting(True, "multiply all but the gate's rate by batch_size / 256")
     warmup_epochs: float = setting(10.0, "length of the warm-up; at most half the run is used", NOT_NEGATIVE)
     warmup_start: float = setting(3e-5, "learning rate of the first step", POSITIVE)
-    momentum: float = setting(0.9, "momentum of LARS", UNIT)
-    weight_decay: float = setting(1e-4, "decay of weights, not of biases or norm parameters", NOT_NEGATIVE)
+    momentum: float = setting(0.9, "momentum of the gradient", UNIT)
+    weight_decay: float = setting(
+        1e-4, "decay of weights; LARS spares biases and norm parameters", NOT_NEGATIVE
+    )
     trust: float = setting(0.02, "LARS limits a step to this share of a weight's norm", POSITIVE)
     spike_limit: float = setting(
         5.0,
@@ -189,8 +201,8 @@ class Config:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, _validated(field, getattr(self, field.name)))
-        if self.remedy != "none" and self.is_baseline:
-            raise UserError(f"remedy {self.remedy} is for a contrastive method, not for {self.method}")
+        if self.remedy != "none" and (self.is_baseline or self.method == "ipw"):
+            raise UserError(f"remedy {self.remedy} is for a method that uses InfoNCE, not for {self.method}")
         if self.remedy != "none" and self.method == "cl":
             raise UserError(
                 f"remedy {self.remedy} needs non-negative features, which method {self.method} lacks"
@@ -223,12 +235,28 @@ class Config:
         """Whether the head is fitted without a contrastive loss."""
         return self.method in BASELINES and self.head == "gated"
 
+    @property
+    def is_ipw(self) -> bool:
+        """Whether the head is a softmax that trains on the IPW similarity."""
+        return self.method == "ipw" and self.head == "gated"
+
+    @property
+    def uses_info_nce(self) -> bool:
+        """Whether the loss is InfoNCE, whose chance level is known."""
+        return self.objective == "infonce" and not (self.is_ipw or self.is_baseline)
+
     @classmethod
     def preset(cls, name: str, **changes: Any) -> "Config":
         """The preset `name`, with `changes` on top."""
         if name not in PRESETS:
             raise UserError(f"preset must be one of {', '.join(PRESETS)}; got {name!r}")
-        return cls().replace(**(PRESETS[name] | _with_length(changes)))
+        recipe = PRESETS[name]
+        if name == "photos" and (changes.get("method", "ipw"), changes.get("head", "gated")) != (
+            "ipw",
+            "gated",
+        ):
+            recipe = PHOTOS_WITHOUT_IPW
+        return cls().replace(**(recipe | _with_precedence(changes)))
 
     def replace(self, **changes: Any) -> "Config":
         """A copy with some settings changed."""
@@ -237,7 +265,7 @@ class Config:
             if name not in known:
                 hint = "".join(f"; did you mean {m}?" for m in difflib.get_close_matches(name, known, 1))
                 raise UserError(f"unknown setting {name}{hint}")
-        return dataclasses.replace(self, **_with_length(changes))
+        return dataclasses.replace(self, **_with_precedence(changes))
 
     def identity(self) -> dict[str, Any]:
         """The settings that make this run what it is. Where and how it is computed are not among them."""
@@ -254,13 +282,16 @@ class Config:
         return hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:10]
 
 
-def _with_length(changes: dict[str, Any]) -> dict[str, Any]:
-    """Whoever asks for a number of epochs or of steps gets it, whatever limits were set before."""
+def _with_precedence(changes: dict[str, Any]) -> dict[str, Any]:
+    """A length or a power that is asked for takes effect, whatever rule was to set or limit it."""
+    turned_off: dict[str, Any] = {}
     if "epochs" in changes:
-        return {"steps": 0} | changes
-    if changes.get("steps"):
-        return {"max_epochs": 0} | changes
-    return changes
+        turned_off["steps"] = 0
+    elif changes.get("steps"):
+        turned_off["max_epochs"] = 0
+    if "prevalence_power" in changes:
+        turned_off["auto_power"] = False
+    return turned_off | changes
 
 
 def check_settings(**settings: Any) -> None:
@@ -311,6 +342,29 @@ _LITE = {
     "probe_views": False,
     "precision": "auto",
 }
+# What the preset photos means for any other method or head: a frozen DINOv2, and neighbours as partners.
+PHOTOS_WITHOUT_IPW: dict[str, Any] = {
+    "backbone": "hf:facebook/dinov2-small",
+    "image_size": 112,
+    "method": "ncl",
+    "neighbours": 10,
+    "cached_views": 1,
+    "hidden": 256,
+    "temperature": 0.15,
+    "autoencoder_rate": 5e-3,
+    "steps": 2_500,
+    "max_epochs": 150,
+    "epochs": 100,
+    "warmup_epochs": 25.0,
+    "min_area": 0.3,
+    "jitter": 0.5,
+    "blur": 0.0,
+    "snapshots": 1,
+    "probe_epochs": 20,
+    "probe_views": False,
+    "precision": "auto",
+    "compile": False,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": _LITE | {"train_size": 5_000, "test_size": 2_000, "epochs": 6, "compile": False},
     "lite": _LITE,
@@ -328,28 +382,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 1e-4,
         "snapshot_size": 10_000,
     },
-    # A frozen DINOv2, with the settings that won on held-out training images: see "What works".
-    "photos": {
-        "backbone": "hf:facebook/dinov2-small",
-        "image_size": 112,
-        "method": "ncl",
-        "neighbours": 10,
-        "cached_views": 1,
-        "hidden": 256,
-        "temperature": 0.15,
-        "autoencoder_rate": 5e-3,
-        "steps": 2_500,
-        "max_epochs": 150,
-        "epochs": 100,
-        "warmup_epochs": 25.0,
-        "min_area": 0.3,
-        "jitter": 0.5,
-        "blur": 0.0,
-        "snapshots": 1,
-        "probe_epochs": 20,
-        "probe_views": False,
-        "precision": "auto",
-        "compile": False,
+    # The winner of the study in "What works".
+    "photos": PHOTOS_WITHOUT_IPW
+    | {
+        "method": "ipw",
+        "auto_power": True,
+        "input_noise": 1.4,
+        "optimizer": "adamw",
+        "learning_rate": 6e-3,
+        "weight_decay": 4.0,
+        "scale_rate": False,
+        "steps": 300,
+        "max_epochs": 0,
     },
     "paper-cifar": {},
     "paper-imagenet100": {

@@ -46,14 +46,14 @@ class Head(nn.Module):
         return gates.ungated(h, self.standardise(h))
 
     def contrastive(self, encoding: Encoding) -> Tensor:
-        """InfoNCE of 2N rows, of which row i and row i + N are partners."""
+        """The loss on 2N rows, of which row i and row i + N are partners."""
         if len(encoding.g) % 2:
             raise UserError(f"the loss needs two views of each thing, so 2N rows; got {len(encoding.g)}")
         if self.objective is not None:
             return self.objective(encoding, self.config)
-        return self.info_nce(encoding)
+        return self.pair_loss(encoding)
 
-    def info_nce(self, encoding: Encoding) -> Tensor:
+    def pair_loss(self, encoding: Encoding) -> Tensor:
         first, second = encoding.g.chunk(2)
         return losses.info_nce(first, second, self.temperature)
 
@@ -71,7 +71,12 @@ class GatedHead(Head):
     which row i and row i + N are views of one thing. The other rows are its negatives: in a loop of several
     processes, those of this process alone. The other arguments are the settings of the same names.
     `gelu_gradient` is off, as on the paper's ImageNet-100: under Adam it drives whole rows to zero.
+
+    With `method="ipw"` the projector is one layer, `g` is the square root of its softmax, and `losses.ipw`
+    takes the place of InfoNCE.
     """
+
+    prevalence_power: Tensor
 
     def __init__(
         self,
@@ -90,6 +95,8 @@ class GatedHead(Head):
         gelu_gradient: bool = False,
         renormalise: bool = True,
         remedy: str = "none",
+        prevalence_power: float = 0.6,
+        input_noise: float = 0.0,
         standardise: bool = False,
     ) -> None:
         super().__init__(width, standardise, temperature)
@@ -98,12 +105,16 @@ class GatedHead(Head):
         check_settings(hidden=hidden, dimensions=dimensions, gate_depth=gate_depth)
         check_settings(temperature=temperature, prior=prior, kl_weight=kl_weight, gate_start=gate_start)
         check_settings(method=method, gate=gate, remedy=remedy)
+        check_settings(prevalence_power=prevalence_power, input_noise=input_noise)
         check_settings(stop_gradient=stop_gradient, gelu_gradient=gelu_gradient, renormalise=renormalise)
         self.method, self.remedy, self.gate_name = method, remedy, gate
         self.prior, self.kl_weight = prior, kl_weight
         self.stop_gradient, self.gelu_gradient, self.renormalise = stop_gradient, gelu_gradient, renormalise
+        self.input_noise = input_noise
+        # A buffer, so that a power which training has set from the data is saved with the weights.
+        self.register_buffer("prevalence_power", torch.tensor(prevalence_power), persistent=method == "ipw")
 
-        self.projector: nn.Module = mlp(width, hidden, dimensions)
+        self.projector = mlp(width, dimensions) if method == "ipw" else mlp(width, hidden, dimensions)
         if method == "bayesncl":  # built last, so that at one seed every method has the same projector
             self.gate = mlp(width, *[hidden, hidden // 2][: gate_depth - 1], dimensions)
             self.shift_gate(math.log(gate_start / (1 - gate_start)))
@@ -126,6 +137,8 @@ class GatedHead(Head):
             gelu_gradient=config.gelu_gradient,
             renormalise=config.renormalise,
             remedy=config.remedy,
+            prevalence_power=config.prevalence_power,
+            input_noise=config.input_noise,
             # A frozen backbone cannot shed its features' large mean, which kills the projector's ReLUs.
             standardise=config.standardise and config.frozen,
         )
@@ -137,6 +150,10 @@ class GatedHead(Head):
                 "For tokens [N, T, D], pool over T or flatten to [N T, D]"
             )
         x = self.standardise(h)
+        if self.method == "ipw":  # or a longer row would get a sharper softmax
+            x = unit(x) * math.sqrt(self.width)
+        if self.training and self.input_noise:
+            x = x + self.input_noise * torch.randn_like(x)
         u = widen(self.projector(x))  # [N, K], as are all that follow
         z = unit(self.rectified(u))
         if self.prevalence is not None:
@@ -154,6 +171,8 @@ class GatedHead(Head):
     def rectified(self, u: Tensor) -> Tensor:
         if self.method == "cl":
             return u
+        if self.method == "ipw":  # the square root of a softmax, which has length one
+            return (u.log_softmax(dim=1) / 2).exp()
         return gates.non_negative(u) if self.gelu_gradient else F.relu(u)
 
     def loss(self, encoding: Encoding) -> Tensor:
@@ -162,9 +181,12 @@ class GatedHead(Head):
         self.terms["kl"] = kl.detach()
         return total + self.kl_weight * kl
 
-    def info_nce(self, encoding: Encoding) -> Tensor:
+    def pair_loss(self, encoding: Encoding) -> Tensor:
+        if self.method == "ipw":
+            first, second = encoding.g.square().chunk(2)
+            return losses.ipw(first, second, self.prevalence_power)
         if self.renormalise:
-            return super().info_nce(encoding)
+            return super().pair_loss(encoding)
         first, second = (encoding.z * encoding.mask).chunk(2)
         return losses.info_nce(first, second, self.temperature, normalise=False)
 

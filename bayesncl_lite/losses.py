@@ -1,4 +1,4 @@
-"""The two terms of the BayesNCL objective, as plain functions on tensors."""
+"""The two terms of the BayesNCL objective, and the paper's IPW similarity as a loss."""
 
 import math
 
@@ -9,6 +9,7 @@ from torch import Tensor
 from .system import UserError
 
 PROBABILITY_FLOOR = 0.01
+TINY = 1e-12  # keeps a division or a logarithm finite
 
 
 def widen(x: Tensor) -> Tensor:
@@ -21,7 +22,7 @@ def unit(x: Tensor) -> Tensor:
     x = widen(x)
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
     # Dividing a zero row by an epsilon would scale its gradient by 1 / epsilon and overflow fp16.
-    return x / torch.where(length > 1e-12, length, 1.0)
+    return x / torch.where(length > TINY, length, 1.0)
 
 
 def info_nce(z1: Tensor, z2: Tensor, temperature: float, normalise: bool = True) -> Tensor:
@@ -56,3 +57,18 @@ def bernoulli_kl(alpha: Tensor, prior: float | Tensor) -> Tensor:
     a = widen(alpha).clamp(PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
     p = prior.clamp(PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR)
     return (a * (a / p).log() + (1 - a) * ((1 - a) / (1 - p)).log()).sum(dim=-1).mean()
+
+
+def ipw(p1: Tensor, p2: Tensor, prevalence_power: float | Tensor = 1.0) -> Tensor:
+    """Minus the log of each pair's IPW similarity, as a mean over the pairs. It needs no negatives.
+
+    `p1` and `p2` are [N, K]: for N pairs of partners, the probability of each of K latent classes.
+    A class's prevalence is its mean probability in the batch. At power 1 this is the latent class model's
+    negative log-likelihood. A lower power rewards rare classes less, and leaves fewer, larger ones.
+    """
+    if p1.ndim != 2 or p1.shape != p2.shape:
+        raise UserError(f"the partners must both be [N, K]; got {list(p1.shape)} and {list(p2.shape)}")
+    p1, p2 = widen(p1), widen(p2)
+    prevalence = torch.cat([p1, p2]).mean(dim=0) + TINY  # [K]
+    similarity = (p1 * p2 / prevalence**prevalence_power).sum(dim=1)  # [N]
+    return -(similarity + TINY).log().mean()

@@ -1,4 +1,4 @@
-"""LARS and its learning-rate schedule."""
+"""The paper's optimiser LARS, AdamW, and their learning-rate schedule."""
 
 import math
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from torch import Tensor
 
 USUAL_STEPS = 50  # steps over which the usual size of a gradient is averaged
 SKIP_COST = 10  # a skipped spike is paid off in this many steps
+SQUARE_MOMENTUM = 0.999  # of the mean square of the gradient in AdamW
 
 
 def scheduled_rate(step: int, warmup_steps: int, total_steps: int, start: float, peak: float) -> float:
@@ -17,11 +18,9 @@ def scheduled_rate(step: int, warmup_steps: int, total_steps: int, start: float,
     return peak * (1 + math.cos(math.pi * (step - warmup_steps) / (total_steps - warmup_steps))) / 2
 
 
-class LARS(torch.optim.Optimizer):
-    """Momentum SGD that limits each weight's step to a share `trust` of its norm.
+class Optimizer(torch.optim.Optimizer):
+    """Skips a step whose gradient is not finite, or over `spike_limit` times the usual size.
 
-    Biases and norm parameters are neither limited nor decayed, so one outsized gradient can throw them far.
-    A step is therefore skipped if its gradient is over `spike_limit` times the usual size, or not finite.
     Only single spikes are skipped: two in a row at most, and one step in SKIP_COST in the long run. The next
     one is taken, and its size becomes the usual one.
     The decision and the rates stay on the device, so a step never makes the host wait.
@@ -30,42 +29,14 @@ class LARS(torch.optim.Optimizer):
     # GradScaler then leaves an overflow to us, and does not wait for the GPU to learn of it.
     _step_supports_amp_scaling = True
 
-    def __init__(
-        self,
-        params: Iterable,
-        lr: float,
-        momentum: float,
-        weight_decay: float,
-        trust: float,
-        spike_limit: float = 0.0,
-    ) -> None:
-        super().__init__(
-            params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "trust": trust}
-        )
-        for group in self.param_groups:
-            for parameter in group["params"]:
-                self.state[parameter]["velocity"] = torch.zeros_like(parameter)
+    def __init__(self, params: Iterable, defaults: dict[str, float], spike_limit: float) -> None:
+        super().__init__(params, defaults)
         self.spike_limit, device = spike_limit, self.param_groups[0]["params"][0].device
         self.usual_size = torch.zeros((), device=device)  # a running mean of the gradient's length
         self.debt = torch.zeros((), device=device)  # steps that recent skips have yet to pay off
         self.skipped = torch.zeros((), dtype=torch.bool, device=device)  # the last step
         for group in self.param_groups:
             group["lr"] = torch.full((), group["lr"], device=device)
-
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        """Update the parameters. Gradients must be unscaled, and are overwritten."""
-        skip = self.skipped.copy_(self._is_spike())
-        for group in self.param_groups:
-            parameters = [p for p in group["params"] if p.grad is not None]
-            if not parameters:
-                continue
-            self._limit([p for p in parameters if p.ndim > 1], group)
-            gradients = [p.grad for p in parameters]
-            velocities = [self.state[p]["velocity"] for p in parameters]
-            torch._foreach_mul_(velocities, torch.where(skip, 1.0, group["momentum"]))
-            torch._foreach_add_(velocities, [g.masked_fill_(skip, 0) for g in gradients])
-            torch._foreach_sub_(parameters, torch._foreach_mul(velocities, ~skip * group["lr"]))
 
     def _is_spike(self) -> Tensor:
         gradients = [p.grad for group in self.param_groups for p in group["params"] if p.grad is not None]
@@ -84,6 +55,43 @@ class LARS(torch.optim.Optimizer):
         self.debt.copy_((self.debt + SKIP_COST * single - 1).clamp(min=0))
         return ~finite | single
 
+
+class LARS(Optimizer):
+    """Momentum SGD that limits each weight's step to a share `trust` of its norm.
+
+    Biases and norm parameters are neither limited nor decayed, so one gradient spike can throw them far.
+    """
+
+    def __init__(
+        self,
+        params: Iterable,
+        lr: float,
+        momentum: float,
+        weight_decay: float,
+        trust: float,
+        spike_limit: float = 0.0,
+    ) -> None:
+        defaults = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "trust": trust}
+        super().__init__(params, defaults, spike_limit)
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                self.state[parameter]["velocity"] = torch.zeros_like(parameter)
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        """Update the parameters. Gradients must be unscaled, and are overwritten."""
+        skip = self.skipped.copy_(self._is_spike())
+        for group in self.param_groups:
+            parameters = [p for p in group["params"] if p.grad is not None]
+            if not parameters:
+                continue
+            self._limit([p for p in parameters if p.ndim > 1], group)
+            gradients = [p.grad for p in parameters]
+            velocities = [self.state[p]["velocity"] for p in parameters]
+            torch._foreach_mul_(velocities, torch.where(skip, 1.0, group["momentum"]))
+            torch._foreach_add_(velocities, [g.masked_fill_(skip, 0) for g in gradients])
+            torch._foreach_sub_(parameters, torch._foreach_mul(velocities, ~skip * group["lr"]))
+
     @staticmethod
     def _limit(weights: list, group: dict) -> None:
         if not weights:
@@ -96,3 +104,31 @@ class LARS(torch.optim.Optimizer):
         scale = torch.where(weight_norm > 0, (allowed / group["lr"]).clamp(max=1), 1.0)
         torch._foreach_add_(gradients, weights, alpha=group["weight_decay"])
         torch._foreach_mul_(gradients, scale.unbind())
+
+
+class AdamW(Optimizer):
+    """torch's AdamW, with a step that can be skipped on the device."""
+
+    def __init__(
+        self, params: Iterable, lr: float, momentum: float, weight_decay: float, spike_limit: float = 0.0
+    ) -> None:
+        super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}, spike_limit)
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                moments = {"mean": torch.zeros_like(parameter), "square": torch.zeros_like(parameter)}
+                self.state[parameter] = moments | {"steps": parameter.new_zeros(())}
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        """Update the parameters. Gradients must be unscaled, and are overwritten."""
+        skip = self.skipped.copy_(self._is_spike())
+        taken = (~skip).float()
+        for group in self.param_groups:
+            for parameter in (p for p in group["params"] if p.grad is not None):
+                state, gradient = self.state[parameter], parameter.grad.masked_fill_(skip, 0)
+                steps = state["steps"].add_(taken).clamp(min=1)
+                state["mean"].lerp_(gradient, taken * (1 - group["momentum"]))
+                state["square"].lerp_(gradient.square(), taken * (1 - SQUARE_MOMENTUM))
+                mean = state["mean"] / (1 - group["momentum"] ** steps)
+                size = (state["square"] / (1 - SQUARE_MOMENTUM**steps)).sqrt() + 1e-8
+                parameter.sub_(taken * group["lr"] * (mean / size + group["weight_decay"] * parameter))

@@ -22,6 +22,7 @@ METHOD_NAMES = {
     "ncl": "NCL",
     "topk": "Top-k",
     "bayesncl": "BayesNCL",
+    "ipw": "IPW",
     "kmeans": "k-means",
     "autoencoder": "autoencoder",
 }
@@ -32,6 +33,7 @@ METHOD_COLOURS = {
     "Top-k": GREEN,
     "Gumbel": PINK,
     "BayesNCL": VERMILION,
+    "IPW": GREEN,
     "starts open": GREEN,
     "k-means": ORANGE,
     "autoencoder": PINK,

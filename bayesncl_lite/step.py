@@ -10,7 +10,7 @@ from .gates import Encoding
 from .head import GatedHead
 from .metrics import share_passed
 from .model import Encoder
-from .optim import LARS, scheduled_rate
+from .optim import LARS, AdamW, Optimizer, scheduled_rate
 from .system import UserError
 
 WIDE_OPEN = 1e3  # a logit that no input outweighs
@@ -44,14 +44,12 @@ class Learner:
             {"params": [p for p in trained if p not in gate], "ratio": batch_scale},
             {"params": [p for p in trained if p in gate], "ratio": config.gate_lr_ratio},
         ]
-        self.optimizer = LARS(
-            groups,
-            config.learning_rate,
-            config.momentum,
-            config.weight_decay,
-            config.trust,
-            config.spike_limit,
-        )
+        rates = (config.learning_rate, config.momentum, config.weight_decay)
+        self.optimizer: Optimizer
+        if config.optimizer == "adamw":
+            self.optimizer = AdamW(groups, *rates, config.spike_limit)
+        else:
+            self.optimizer = LARS(groups, *rates, config.trust, config.spike_limit)
 
     def step(self, views: Tensor, index: int, observer: Observer | None = None) -> Statistics:
         """Take step number `index` on 2N views or, if the backbone is frozen, on their features."""
@@ -109,8 +107,8 @@ class Learner:
         """Every tensor that the next step depends on."""
         state = {f"model.{name}": value for name, value in self.model.weights().items()}
         for name, parameter in self.model.named_parameters():
-            if parameter in self.optimizer.state:
-                state[f"velocity.{name.removeprefix('head.')}"] = self.optimizer.state[parameter]["velocity"]
+            for key, value in self.optimizer.state.get(parameter, {}).items():
+                state[f"{key}.{name.removeprefix('head.')}"] = value
         return state | {"usual_size": self.optimizer.usual_size, "skip_debt": self.optimizer.debt}
 
     def restore(self, saved: dict[str, Tensor]) -> None:

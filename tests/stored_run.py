@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from cases import scene, save
+from cases import save, scene
 
 import bayesncl_lite as bl
 

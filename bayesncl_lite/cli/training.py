@@ -57,6 +57,8 @@ def _train(arguments: argparse.Namespace) -> None:
     if os.environ.get("RANK", "0") == "0":
         print(f"The run is in {run.folder}")
         if not arguments.no_evaluate:
+            if not run.data.held_out:
+                print("With no labels nothing is held out, so this describes the training images:")
             print(evaluate(run, settings.get("device", "auto"), scores=HEADLINE))
 
 

@@ -13,6 +13,8 @@ from ..gates import Encoding
 from ..head import Head
 from ..losses import unit
 
+ROWS_PER_CENTRE = 10  # at least, or k-means would give the rows of a small set a centre each
+
 
 class Baseline(Head):
     """A linear layer, of whose outputs each row keeps the `active` largest."""
@@ -52,7 +54,7 @@ class KMeans(Baseline):
     def epochs(self, x: Tensor, steps_per_epoch: int) -> Iterator[float]:
         from sklearn import cluster  # slow to import
 
-        count = min(self.config.dimensions, len(x))  # the other features stay dead
+        count = min(self.config.dimensions, max(2, len(x) // ROWS_PER_CENTRE))  # the other features stay dead
         found = cluster.KMeans(count, n_init=1, random_state=self.config.seed % 2**32).fit(unit(x).numpy())
         centres = torch.zeros(self.config.dimensions, self.width)
         centres[:count] = unit(torch.from_numpy(found.cluster_centers_))

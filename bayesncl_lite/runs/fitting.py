@@ -13,6 +13,8 @@ from torch import Tensor
 
 from ..data import balanced_order
 from ..data.pairs import steps_per_epoch
+from ..data.variety import prevalence_power_for
+from ..head import GatedHead
 from ..loop import Diverged, Row, check_finite, train_epochs
 from ..metrics import check_table
 from ..model import Encoder
@@ -82,6 +84,10 @@ class _Training:
             self.save()
             return
         pairs = training_pairs(self.model, self.job.data.train, self.progress)
+        if config.auto_power and config.frozen and config.is_ipw and not history:
+            assert isinstance(self.model.head, GatedHead)
+            h = split_features(self.model, self.job.data.train)
+            self.model.head.prevalence_power.fill_(prevalence_power_for(h))
         recorders = {epoch: GradientRecorder() for epoch in snapshot_epochs(config.epochs, config.snapshots)}
         bar = progress_bar(
             self.learner.total_steps, _title(self.job), len(history) * pairs.steps, self.progress

@@ -122,7 +122,7 @@ class Run:
         config = self.config
         if not (config.epochs or "imported" in self.manifest):
             return False
-        if config.epochs and config.objective == "infonce" and not config.is_baseline:
+        if config.epochs and config.uses_info_nce:
             batch = min(config.batch_size, self.manifest.get("train_images", math.inf))
             if loss_collapsed(self.history.contrastive.tolist(), math.log(2 * batch - 1)):
                 return True

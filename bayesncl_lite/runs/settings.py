@@ -28,7 +28,8 @@ _SHARED_WITH_ENCODER = (
 def starting_config(preset: str | None, settings: Mapping[str, Any]) -> Config:
     """The preset. Without one it is `smoke`, whose small subsets are only for the built-in data."""
     if preset is not None:
-        return Config.preset(preset)
+        chosen = {name: settings[name] for name in ("method", "head") if name in settings}
+        return Config.preset(preset, **chosen)  # photos has a recipe for each
     data = settings.get("data", Config.data)
     if isinstance(data, str) and data in BUILT_IN:
         return Config.preset("smoke")

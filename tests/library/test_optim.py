@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from bayesncl_lite.model import Encoder
-from bayesncl_lite.optim import LARS, scheduled_rate
+from bayesncl_lite.optim import LARS, AdamW, scheduled_rate
 from bayesncl_lite.step import Learner
 
 
@@ -69,3 +69,16 @@ def test_an_outsized_step_is_skipped_and_changes_nothing(limit, skipped):
     assert train([1.0] + [1e6] * 30)[1] == ([1, 2] if limit else [])  # a lasting rise is soon accepted
     assert len(train([1.0, 1e6] * 50)[1]) <= 2 + 100 / 10
     assert train([1.0, *([1.0] * 49 + [100.0]) * 3])[1] == ([50, 100, 150] if limit else [])
+
+
+def test_adamw_matches_torchs_and_a_skipped_step_leaves_no_trace():
+    ours, theirs = (torch.ones(4, 3, requires_grad=True) for _ in range(2))
+    optimizers = AdamW([ours], 0.01, 0.9, 2.0), torch.optim.AdamW([theirs], 0.01, weight_decay=2.0)
+    for _ in range(3):
+        ours.grad = torch.full((4, 3), torch.nan)
+        optimizers[0].step()
+        theirs.grad = torch.randn(4, 3)
+        ours.grad = theirs.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+        torch.testing.assert_close(ours, theirs)

@@ -17,6 +17,7 @@ LABELS = torch.arange(400) % 8
 MATRIX = torch.randn(8, 24, generator=generator)[LABELS] + 0.4 * torch.randn(400, 24, generator=generator)
 SMALL = {
     "preset": "photos",
+    "method": "ncl",
     "dimensions": 32,
     "hidden": 32,
     "batch_size": 64,
@@ -44,7 +45,7 @@ def test_a_plain_matrix_gives_an_ordinary_run_that_finds_the_classes(method, tmp
 def test_k_means_is_scikit_learns():
     from sklearn.cluster import KMeans
 
-    run = bl.train(data=(MATRIX, LABELS), **SMALL, method="kmeans", active=3, standardise=False, seed=1)
+    run = bl.train(data=(MATRIX, LABELS), **SMALL | METHODS["kmeans"], active=3, standardise=False, seed=1)
     found = KMeans(32, n_init=1, random_state=1).fit(F.normalize(run.data.train.views[:, 0]).numpy())
     cosines = F.normalize(run.encode().h) @ F.normalize(torch.from_numpy(found.cluster_centers_)).T
     torch.testing.assert_close(run.encode().u, cosines)
@@ -89,18 +90,18 @@ def test_no_test_image_and_no_label_reaches_the_weights(method):
 
 
 def test_steps_set_the_length_at_any_size_and_such_a_run_resumes(tmp_path):
-    small, large = (bl.train(data=MATRIX[:rows], **SMALL | {"steps": 12}).config for rows in (90, 400))
+    small, large = (bl.train(data=MATRIX[:rows], **SMALL | {"steps": 12}).config for rows in (90, 320))
     assert (small.epochs, large.epochs) == (12, 3) and small.warmup_epochs == 4 * large.warmup_epochs == 3
-    assert bl.train(data=MATRIX, **SMALL | {"steps": 12}).config == bl.train(large).config == large
+    assert bl.train(data=MATRIX[:320], **SMALL | {"steps": 12}).config == bl.train(large).config == large
     assert (
         bl.train(data=MATRIX[:40], **SMALL | {"steps": 151}).config.epochs == 151
     )  # over the preset's limit
     assert bl.train(large, steps=1_000, max_epochs=4).config.epochs == 4
     assert len(bl.train(large, epochs=2).history) == 2 == bl.Config.preset("photos", epochs=2).epochs
     with pytest.raises(KeyboardInterrupt):
-        bl.train(data=MATRIX, **SMALL | {"steps": 12}, out=tmp_path, on_epoch=stop_after(1))
+        bl.train(data=MATRIX[:320], **SMALL | {"steps": 12}, out=tmp_path, on_epoch=stop_after(1))
     assert (
-        bl.train(data=MATRIX, **SMALL | {"steps": 12}, out=tmp_path).weights_digest()
+        bl.train(data=MATRIX[:320], **SMALL | {"steps": 12}, out=tmp_path).weights_digest()
         == bl.train(large).weights_digest()
     )
 

@@ -1,0 +1,22 @@
+"""How varied a set of features is, and the power of the IPW loss that suits it. No label is used."""
+
+from torch import Tensor
+
+from .neighbours import standardised
+
+SAMPLE_ROWS = 20_000
+# Chosen on DINOv2's features of training images, where 10 classes span about 65 directions and 100 about 110.
+DIRECTIONS_AT_POWER_ONE = 130
+LOWEST_POWER, HIGHEST_POWER = 0.45, 0.85
+
+
+def effective_dimension(h: Tensor) -> float:
+    """The number of directions in which rows [N, D] spread: the participation ratio of their correlations."""
+    x = standardised(h[:: 1 + len(h) // SAMPLE_ROWS])
+    covariance = x.T @ x / len(x)  # [D, D]
+    return (covariance.trace().square() / covariance.square().sum()).nan_to_num(0).item()
+
+
+def prevalence_power_for(h: Tensor) -> float:
+    """A more varied set has more classes, so it gets a higher power, which gives more kinds."""
+    return min(max(effective_dimension(h) / DIRECTIONS_AT_POWER_ONE, LOWEST_POWER), HIGHEST_POWER)
