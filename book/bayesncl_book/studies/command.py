@@ -14,11 +14,13 @@ from bayesncl_lite.system.locations import code_hash
 from .. import tables
 from . import records
 from .grids import STUDIES
+from .kinds import running as kinds
 from .runner import Job, OutOfTime, plan, run_study
 
 
 def add_study(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", choices=STUDIES, metavar="NAME", help=", ".join(STUDIES))
+    names = [*STUDIES, kinds.NAME]
+    parser.add_argument("name", choices=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--preset", choices=PRESETS, help="the scale (default: the study's own)")
     parser.add_argument(
         "--seeds", type=int, nargs="+", metavar="N", help="default: the study's own, mostly 0 1 2"
@@ -44,6 +46,9 @@ def add_study(parser: argparse.ArgumentParser) -> None:
 def _study(arguments: argparse.Namespace) -> None:
     if not arguments.minutes > 0:
         raise UserError(f"--minutes must be positive; got {arguments.minutes}")
+    if arguments.name == kinds.NAME:
+        _study_of_kinds(arguments)
+        return
     name, jobs = arguments.name, _chosen_jobs(arguments)
     folder = arguments.results or records.results_folder()
     # It marks a repeat of these very runs, by this very code, until that repeat is complete.
@@ -68,6 +73,19 @@ def _study(arguments: argparse.Namespace) -> None:
         return
     _report(folder / f"{name}.csv", jobs[0], plots)
     (folder / unfinished).unlink(missing_ok=True)
+
+
+def _study_of_kinds(arguments: argparse.Namespace) -> None:
+    """Its grid is fixed, since one stage chooses the settings of the next."""
+    options = ("preset", "seeds", "arms", "datasets", "fresh", "dry_run")
+    other_options = any(getattr(arguments, name) for name in options) or math.isfinite(arguments.minutes)
+    if other_options or settings_of(arguments).keys() != {"data"}:
+        raise UserError(
+            "study kinds takes --data TINY_IMAGENET and, to repeat it, --results DIR; nothing else"
+        )
+    folder = arguments.results or records.results_folder()
+    kinds.run(Path(arguments.data).expanduser(), folder, functools.partial(print, flush=True))
+    print(f"The rows are in {folder / kinds.NAME}.csv")
 
 
 def _chosen_jobs(arguments: argparse.Namespace) -> list[Job]:

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from bayesncl_book.studies import matching, measures, sparsity, tiny_imagenet, what_works
+from bayesncl_book.studies import matching, measures, sparsity, tiny_imagenet
 from bayesncl_book.studies.design import Arms, Study
 
 PAIR: Arms = {"NCL": {"method": "ncl"}, "BayesNCL": {"method": "bayesncl"}}
@@ -270,7 +270,6 @@ STUDIES |= {
         measure=sparsity.at_ncls_density,
     ),
 }
-STUDIES |= what_works.STUDIES
 
 
 def declared(name: str, preset: str | None = None) -> Study:

@@ -1,0 +1,1 @@
+"""The study of the chapter "What works": which method sorts a folder into its classes, with no labels?"""
