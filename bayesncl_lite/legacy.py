@@ -30,28 +30,28 @@ def reading_rules(manifest: dict[str, Any]) -> dict[str, Any]:
         "book_order": manifest.get("book_order", False),
         # Pixels of over 8 bits are scaled by their type's whole range, every picture is cropped to its
         # central square, copies may fall on both sides of the split, and fewer folder layouts are known.
-        "first_rules": "levels" not in manifest,
+        "oldest_rules": "levels" not in manifest,
         # A table labels only the images that have no class folder.
         "folders_outrank_table": "neighbours" not in manifest["config"],
         # An archive's labels count only under the key that is paired with its rows, its rows are named by
         # their position, and a table's ids may outrank its file names.
-        "first_names": True,
+        "old_names": True,
         # What is transparent becomes white, and a pretrained model's own resizing and crop are ignored.
-        "first_pixels": True,
+        "old_pixels": True,
         # Only exact copies stay on one side of the split, and data without labels is split too.
-        "first_split": True,
+        "old_split": True,
         # Embeddings are standardised as if their spread were near one.
-        "first_units": True,
+        "old_units": True,
     }
 
 
-def first_levels(values: np.ndarray) -> tuple[int, int]:
-    """Black and white under `first_rules`, for a picture of over 8 bits."""
+def oldest_levels(values: np.ndarray) -> tuple[int, int]:
+    """Black and white under `oldest_rules`, for a picture of over 8 bits."""
     if values.dtype.kind != "f":
         return 0, 65_535
     return 0, 1 if values.max() <= 1 else 255
 
 
-def squeeze_above(first_rules: bool) -> float:
-    """Under `first_pixels`, the aspect ratio above which a picture is squeezed and not cropped."""
-    return math.inf if first_rules else 1.5
+def squeeze_above(oldest_rules: bool) -> float:
+    """Under `old_pixels`, the aspect ratio above which a picture is squeezed and not cropped."""
+    return math.inf if oldest_rules else 1.5

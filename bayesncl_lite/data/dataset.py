@@ -34,12 +34,12 @@ class ReadingRules:
     levels: tuple[float, float] | None = None  # black and white, for over 8 bits; None asks the images
     preprocessing: Preprocessing | None = None  # of a pretrained backbone; see `readers.reading_for`
     # The rest are true only for runs that earlier versions stored. `legacy` describes them.
-    first_rules: bool = False
+    oldest_rules: bool = False
     folders_outrank_table: bool = False
-    first_names: bool = False
-    first_pixels: bool = False
-    first_split: bool = False
-    first_units: bool = False
+    old_names: bool = False
+    old_pixels: bool = False
+    old_split: bool = False
+    old_units: bool = False
 
 
 @dataclass(frozen=True)

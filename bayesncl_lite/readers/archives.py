@@ -125,7 +125,7 @@ def _names(arrays: Arrays, parts: Arrays) -> dict[str, list[str]]:
 
 def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: str = "") -> Source:
     """The rows with their labels and names. Without a held-out array, a fifth of each class is held out."""
-    arrays = _paired_keys_only(arrays) if reading.first_names else arrays
+    arrays = _paired_keys_only(arrays) if reading.old_names else arrays
     parts = keys.rows_of(arrays, "data", where)
     first_key, first = next(iter(parts.items()))
     width, files = None, []
@@ -161,7 +161,7 @@ def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: s
 
     def rows() -> Iterator[np.ndarray]:
         for key, part in parts.items():
-            own_white = reading.first_rules and part.dtype != np.uint16 and pictures.extent_of(deep([key]))
+            own_white = reading.oldest_rules and part.dtype != np.uint16 and pictures.extent_of(deep([key]))
             levels = pictures.levels_for(own_white or None, ReadingRules())
             yield from (pictures.to_bytes(row, levels) if levels else row for row in part)
 
@@ -174,14 +174,14 @@ def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: s
 
 def read_matrices(path: Path, reading: ReadingRules) -> tuple[Source, list[np.ndarray]]:
     """A file of embeddings: its rows, and float32 [N, V, D] for each of its one or two arrays."""
-    arrays = _paired_keys_only(load(path)) if reading.first_names else load(path)
+    arrays = _paired_keys_only(load(path)) if reading.old_names else load(path)
     parts = {key: _views(key, part, path) for key, part in keys.rows_of(arrays, "data", path).items()}
     others = {key: array for key, array in arrays.items() if key not in keys.top_k_keys(arrays)}
     return _for_training(others | parts, path, reading), list(parts.values())
 
 
 def _paired_keys_only(arrays: Arrays) -> Arrays:
-    """What `ReadingRules.first_names` sees: rows under fixed keys, each with one key for its labels."""
+    """What `ReadingRules.old_names` sees: rows under fixed keys, each with one key for its labels."""
     pattern = r"((train|test|val)_)?(images|views|embeddings|features)|[xX](_(train|test|val))?|arr_0"
     rows = [key for key in arrays if re.fullmatch(pattern, key)]
     labels = [re.sub("images|views|embeddings|features", "labels", key) for key in rows]
@@ -250,7 +250,7 @@ def _check_images(key: str, array: Any, where: object, reading: ReadingRules) ->
         raise UserError(f"{what} holds Python objects, which are never unpickled; save a plain array")
     as_embeddings = "Embeddings are numbers [N, D]: pool them over tokens, or name an array [N, V, D] views"
     named = keys.stem_of(key) in ("embeddings", "features", "activations")
-    if named and array.dtype != np.uint8 and not reading.first_names:
+    if named and array.dtype != np.uint8 and not reading.old_names:
         raise UserError(f"{what} is {array.dtype} {shape}. {as_embeddings}")
     coloured = len(shape) == 4 and (shape[3] in (1, 3, 4) or shape[1] in (1, 3, 4))
     if not (coloured or len(shape) == 3) or array.dtype.kind not in "buif" or 0 in shape:

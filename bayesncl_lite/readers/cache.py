@@ -106,6 +106,6 @@ def remembered(name: str, version: str, compute: Callable[[], Any]) -> Any:
         if checksum == digest(version, value):
             return value
     value = json.loads(json.dumps(compute()))
-    with writing_to(path.parent, ADVICE):
+    with filling(path.parent):
         write_atomically(path, json.dumps([digest(version, value), value]))
     return value

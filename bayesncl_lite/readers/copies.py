@@ -62,7 +62,7 @@ def sketches(split: Split) -> Tensor:
 def groups_of(whole: Split, path: Path, reading: ReadingRules) -> Tensor:
     """[N]: a number for each image of the set at `path`. Copies and near copies share one."""
     _, firsts, exact = np.unique(whole.hashes or (), return_index=True, return_inverse=True)
-    if reading.first_split:
+    if reading.old_split:
         return torch.from_numpy(exact)
 
     def search() -> list[int]:

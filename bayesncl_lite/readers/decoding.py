@@ -21,7 +21,7 @@ def decoded(
 ) -> tuple[Split, list[Entry], ReadingRules]:
     """The pixels and hashes of the readable images, their entries, and `reading` with the set's levels."""
     name = hashing.digest(str(path.resolve()), side)
-    version = hashing.digest(VERSION, source.signature, reading.first_rules, reading.first_names)
+    version = hashing.digest(VERSION, source.signature, reading.oldest_rules, reading.old_names)
     notes = cache.remembered(name, version, lambda: _survey(source, side, reading))
     reading = dataclasses.replace(reading, levels=pictures.levels_for(notes["extent"], reading))
     store, found = _fill(source, dict(notes["keys"]), side, reading)
@@ -49,7 +49,7 @@ def _fill(
     source: Source, keys: dict[int, str], side: int, reading: ReadingRules
 ) -> tuple[cache.Store, dict[int, str]]:
     """Decode what the store lacks. `keys` are by place in the source; those that can be read come back."""
-    how = (VERSION, side, reading.levels, reading.preprocessing, reading.first_rules, reading.first_pixels)
+    how = (VERSION, side, reading.levels, reading.preprocessing, reading.oldest_rules, reading.old_pixels)
     store, places = cache.Store("images", hashing.digest(how), (side, side, 3), np.uint8), list(keys)
 
     def compute(missing: list[int]) -> Iterator[tuple[int, np.ndarray]]:

@@ -41,7 +41,7 @@ Found = list[tuple[Path, str | None]]  # files with their class names
 def for_training(folder: Path, classes_file: str, table: str, reading: ReadingRules) -> Source:
     """The images to train and to evaluate on, shuffled."""
     wanted = _wanted_classes(Path(classes_file)) if classes_file else set()
-    layout = _Layout(wanted, bool(table), reading.first_rules)
+    layout = _Layout(wanted, bool(table), reading.oldest_rules)
     _warn_of_raw_files(folder)
     root = _unwrapped(folder, wanted)
     train, *held_out = layout.splits(root)
@@ -186,12 +186,12 @@ class _Layout(NamedTuple):
 
     wanted: set[str]  # the classes to use, if not all
     has_table: bool = False
-    first_rules: bool = False
+    oldest_rules: bool = False
 
     def splits(self, root: Path) -> list[Path]:
         """The training folder, then the held-out ones. Without those, a folder `train` is a class."""
         named = {
-            child: (child.name.lower(), "") if self.first_rules else _split_name(child.name)
+            child: (child.name.lower(), "") if self.oldest_rules else _split_name(child.name)
             for child in _children(root)[0]
         }
         trains = [child for child, (word, _) in named.items() if word in TRAIN]
@@ -209,7 +209,7 @@ class _Layout(NamedTuple):
 
     def images(self, split: Path, known: set[str | None] | None = None) -> Found:
         """The images of one split. `known` holds the training split's classes, if this is another split."""
-        folder = split if self.first_rules else _unwrapped(split, known or self.wanted)
+        folder = split if self.oldest_rules else _unwrapped(split, known or self.wanted)
         folders, loose = _children_with_images(folder)
         picked = [child for child in folders if _text(child.name) in self.wanted]
         found: Found = [(path, _text(child.name)) for child in picked or folders for path in _walk(child)]
@@ -218,7 +218,7 @@ class _Layout(NamedTuple):
                 raise UserError(f"{folder} has no images of class {and_more(sorted(missing))}")
             return found if picked else []
         if known is None:
-            places = [()] if self.first_rules else [(), ("images",)]
+            places = [()] if self.oldest_rules else [(), ("images",)]
             direct = sum(path.parts[len(folder.parts) + 1 : -1] in places for path, _ in found)
             few_loose = len(loose) <= max(1, len(found) // 10)
             by_class = len(folders) > 1 and few_loose and 2 * direct >= len(found)

@@ -23,7 +23,7 @@ def relabelled(folders: Labels, tables: Mapping[Path, Sequence[str]], reading: R
     given: Labels = {}
     for table, names in tables.items():
         given |= _from_table({name: folders[name] for name in names}, table, reading)
-    unescaped = str if reading.first_names else unescape_formula
+    unescaped = str if reading.old_names else unescape_formula
     agreed = [
         unescaped(given[name] or "") == label for name, label in folders.items() if label and name in given
     ]
@@ -38,7 +38,7 @@ def _from_table(images: Labels, argument: Path, reading: ReadingRules) -> Labels
     """The label of each image that FILE or FILE:NAME lists. `images` has each one's class folder, if any."""
     path, key = file_and_key(argument)
     folders = set(filter(None, images.values()))
-    table = read_labels(path, key, classes=folders, verbatim=not reading.first_names)
+    table = read_labels(path, key, classes=folders, verbatim=not reading.old_names)
     if not table.names or len(set(table.values)) == len(table.values) > 10:
         raise UserError(f"{path} needs a column of file names, and one of labels that do not all differ")
     names = [name for name, folder in images.items() if not (folder and reading.folders_outrank_table)]
@@ -50,7 +50,7 @@ def _from_table(images: Labels, argument: Path, reading: ReadingRules) -> Labels
             matches[row].append(name)
     given: dict[str, set[str]] = defaultdict(set)
     for row, named in matches.items():
-        if not reading.first_names:
+        if not reading.old_names:
             named = _with_whole_path(keys[row], named) or named
         if table.values[row] in folders:  # the folders are classes, so the row means an image outside them
             named = [name for name in named if not images[name]] or named
@@ -72,7 +72,7 @@ def _joined(names: list[str], table: Rows, path: Path, reading: ReadingRules) ->
     if reading.folders_outrank_table:  # those runs took the first column with the most matches
         best = max(table.names, key=lambda title: sum(map(bool, matching_rows(names, table.names[title]))))
         table = table._replace(names={best: table.names[best]})
-    found = join({"file names": names}, table, f"labels in {path}", by_any_column=reading.first_names)
+    found = join({"file names": names}, table, f"labels in {path}", by_any_column=reading.old_names)
     if names and not found.found:
         raise UserError(
             f"no row of {path} names an image: its {found.theirs} has {table.names[found.theirs][0]!r}, and "

@@ -55,7 +55,7 @@ def load_all(config: Config, reading: ReadingRules) -> Split:
 def reading_for(config: Config, reading: ReadingRules | None = None) -> ReadingRules:
     """`reading` with the preprocessing of the backbone, unless it has one or is that of an old run."""
     reading = reading or ReadingRules()
-    if reading.preprocessing or reading.first_pixels:
+    if reading.preprocessing or reading.old_pixels:
         return reading
     return dataclasses.replace(reading, preprocessing=preprocessing_of(config.backbone))
 
@@ -78,7 +78,7 @@ def _read(config: Config, reading: ReadingRules, record: splitting.SplitRecord |
     own = _own(config, reading)
     # Holding out is for the scores that need labels, and is too late for labels that come after training.
     for_labels = bool(own.classes) and not (record and not record["test"])
-    needs_test = for_labels or own.source.divided or reading.first_split
+    needs_test = for_labels or own.source.divided or reading.old_split
     dataset = own.split(needs_test) if needs_test or config.holdout else own.unsplit()
     return splitting.scorable(dataset, own.path, needs_test)
 

@@ -72,7 +72,7 @@ def as_file(data: Any, config: Config, reading: ReadingRules | None = None) -> s
 
 def source_of(data: Any, side: int, reading: ReadingRules) -> Source:
     """One image file, every image below a folder, or the rows of an archive or of Python objects."""
-    reading = dataclasses.replace(reading, first_names=False)  # this is not the run's own data
+    reading = dataclasses.replace(reading, old_names=False)  # this is not the run's own data
     if not isinstance(data, str | os.PathLike):
         gatherer = _Gatherer(lambda image: pictures.shrunk(image, side, reading))
         return archives.source_of(gatherer.arrays(data), "the data", reading)

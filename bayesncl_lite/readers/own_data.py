@@ -41,7 +41,7 @@ class OwnData:
         if len(self.parts) == 2:
             each = zip(self.parts, groups.split([len(part) for part in self.parts]), strict=True)
             return self._dataset(*(dataclasses.replace(part, groups=numbers) for part, numbers in each))
-        as_listed = self.source.divided or self.reading.first_rules
+        as_listed = self.source.divided or self.reading.oldest_rules
         is_test = splitting.held_out_rows(self.source, self.entries, groups.tolist(), as_listed) & hold_out
         whole = dataclasses.replace(self.whole, groups=groups)
         return self._dataset(whole.where(~is_test), whole.where(is_test))

@@ -57,7 +57,7 @@ def extent_of(images: Iterable[np.ndarray]) -> Extent | None:
 
 def levels_for(extent: Extent | None, reading: ReadingRules) -> tuple[float, float] | None:
     """Black and white: those of `reading` if the pictures are on that scale, else the least usual range."""
-    if extent is None or reading.first_rules:
+    if extent is None or reading.oldest_rules:
         return None
     low, top, floats = extent
     usual = [1, 255] if floats else [1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16))]
@@ -96,14 +96,14 @@ def square(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray:
         image = _from_values(picture, reading)
     if image.has_transparency_data:
         image = image.convert("RGBA")
-        ground = "black" if _is_light(image) and not reading.first_pixels else "white"
+        ground = "black" if _is_light(image) and not reading.old_pixels else "white"
         image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
     return np.asarray(_squared(image.convert("RGB"), side, reading))
 
 
 def shrunk(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
     """`square`, except that an image of over 8 bits keeps its values, for its whole set to scale."""
-    if reading.first_rules or not _is_deep(image):
+    if reading.oldest_rules or not _is_deep(image):
         return square(image, side, reading)
     values = np.asarray(_upright(image))
     small = _squared(Image.fromarray(values.astype(np.float32)), side, reading)
@@ -130,8 +130,8 @@ def _from_values(values: np.ndarray, reading: ReadingRules) -> Image.Image:
     if values.dtype == np.uint8:
         return Image.fromarray(values)
     levels = reading.levels or levels_for(extent_of([values]), reading)
-    if reading.first_rules:
-        levels = legacy.first_levels(_finite(values))
+    if reading.oldest_rules:
+        levels = legacy.oldest_levels(_finite(values))
     return Image.fromarray(to_bytes(values, levels))
 
 
@@ -139,7 +139,7 @@ def _squared(image: Image.Image, side: int, reading: ReadingRules) -> Image.Imag
     """The central square, or the whole picture squeezed into one."""
     wanted, longer, shorter = reading.preprocessing, max(image.size), min(image.size)
     if wanted is None:
-        squeeze_above = legacy.squeeze_above(reading.first_rules) if reading.first_pixels else SQUEEZE_ABOVE
+        squeeze_above = legacy.squeeze_above(reading.oldest_rules) if reading.old_pixels else SQUEEZE_ABOVE
         if longer > squeeze_above * shorter:
             return image.resize((side, side), Image.Resampling.BICUBIC)
         return ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)

@@ -121,7 +121,7 @@ def _of_run(run: Run, settings: dict[str, Any], needs_backbone: bool) -> tuple[E
     reading = run.reading
     if other:  # the model needs the pixels of its time, but not the splits and labels
         reading = dataclasses.replace(
-            reading, book_order=True, first_split=False, first_names=False, folders_outrank_table=False
+            reading, book_order=True, old_split=False, old_names=False, folders_outrank_table=False
         )
     model, data = _with_data(run.model, settings, reading)
     return model, without_seen(data, run.images_seen, model.config)

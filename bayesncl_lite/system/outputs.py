@@ -26,7 +26,7 @@ PLOT = Kind("a comparison's plot", (".png",), rb"Software\0bayesncl")
 EMBEDDING = Kind(
     "an embedding",
     (".npz", ".csv"),
-    rb'\A\W*"file",("label",)?"g0"|\Anames\.npy (labels\.npy )?features\.npy gates\.npy',
+    rb'\A\W*"file",("label",)?("kind",)?"g0"|\Anames\.npy (labels\.npy )?features\.npy gates\.npy',
 )
 GATES = Kind("an embedding's gates", (".csv",), rb'\A\W*"file",("label",)?"gate0"')
 _RUN_FILE = re.compile(r"(run|images)\.json|history\.csv|\.lock|.*\.safetensors", re.I)

@@ -100,7 +100,7 @@ def test_a_run_is_evaluated_after_its_images_have_moved(run, refused, capsys):
     assert "name the place with --data" in refused("evaluate", "run")
     assert bl.evaluate(bl.load("run", data="moved.npz")) == pytest.approx(scores, nan_ok=True)
     assert main(["report", "run", "--data", "moved.npz"]) == 0 and "warning" not in capsys.readouterr().err
-    assert main(["evaluate", "run", "--data", "new.npz"]) == 0 and "has changed" in capsys.readouterr().err
+    assert "no longer holds the run's images" in refused("evaluate", "run", "--data", "new.npz")
 
 
 def test_a_history_that_was_saved_again_reads_or_is_named(run, refused):

@@ -191,7 +191,8 @@ def test_a_shuffled_superset_of_cifar_gives_the_books_images_in_its_order(empty_
 
     run = bl.train(data="cifar10", epochs=0, out=empty_data_folder / "run")
     assert torch.equal(bl.load(run.folder).data.train.images[:60], ours.images)
-    del run.manifest["book_order"]  # as the release wrote it
+    del run.manifest["book_order"]  # as the first release wrote it
+    run.manifest["format_version"] = 1
     (run.folder / "run.json").write_text(json.dumps(run.manifest))
     assert torch.equal(bl.load(run.folder).data.train.images, images)
     scored = []

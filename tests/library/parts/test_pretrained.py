@@ -286,14 +286,14 @@ def test_a_transformers_run_opens_and_resumes_from_its_own_files(tiny, tmp_path,
     shutil.rmtree("model")
     preprocessing.image_processor.cache_clear()
     preprocessing._measured.cache_clear()
-    run = bl.train(config, data=data, out="run")
+    assert bl.train(config, data=data, out="run").finished
     monkeypatch.chdir(shutil.copytree("run", "elsewhere"))
     bl.evaluate(".")
     with monkeypatch.context() as patch:  # with its features in the cache, it needs no backbone
         patch.setattr(pretrained, "from_transformers", None)
         scores, (images, embedding) = bl.evaluate("."), embed_all(bl.load("."))
     monkeypatch.setenv("BAYESNCL_DATA", str(tmp_path / "empty"))
-    assert run.finished and bl.evaluate(".")["knn_top1"] == scores["knn_top1"]
+    assert bl.evaluate(".")["knn_top1"] == scores["knn_top1"]
     torch.testing.assert_close(bl.load(".").encode(images.images).h, embedding.backbone, atol=0.05, rtol=0)
 
 

@@ -103,7 +103,7 @@ def test_the_kinds_that_embed_writes_are_neither_labels_nor_features(tmp_path):
 
 def test_a_stored_run_keeps_its_archive_unlabelled(tmp_path):
     ARCHIVES["y.npz"](path := tmp_path / "a.npz")
-    entries = archives.read(path, ReadingRules(first_names=True)).entries
+    entries = archives.read(path, ReadingRules(old_names=True)).entries
     assert [entry[:2] for entry in entries] == [(f"features[{row}]", None) for row in range(30)]
 
 

@@ -128,7 +128,7 @@ def test_a_stored_run_that_joined_on_ids_still_opens(tmp_path):
     pictures(tmp_path)
     TABLE.assign(file="x-" + TABLE.file).to_csv(tmp_path / "l.csv", index_label="id")
     by_id = {f"{n}.png": label for n, label in enumerate(TABLE.label)}
-    assert labels_read(tmp_path, tmp_path / "l.csv", first_names=True) == by_id
+    assert labels_read(tmp_path, tmp_path / "l.csv", old_names=True) == by_id
 
 
 def test_file_names_without_a_suffix_decide_too(tmp_path, refused):

@@ -5,8 +5,8 @@ import json
 import layouts
 import pytest
 
-import bayesncl_lite as bl
 from bayesncl_lite.readers import splitting
+from bayesncl_lite.runs.folder import load
 
 RELEASES = json.loads(layouts.RECORD.read_text())
 
@@ -23,6 +23,6 @@ def test_a_stored_run_has_the_data_that_it_had(tmp_path, monkeypatch, name):
             manifest = release["manifest"] | then["manifest"]
             manifest["config"] = manifest["config"] | settings
             (tmp_path / "run.json").write_text(json.dumps(manifest))
-            data = bl.load(tmp_path).data
+            data = load(tmp_path).data
             assert layouts.summary(data) == then["summary"], commit
             assert data.fingerprint() == manifest["data_fingerprint"], commit  # or it would not resume
