@@ -8,6 +8,8 @@ The runs of four releases have format 1. Their manifests tell them apart:
 """
 
 import math
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -55,3 +57,12 @@ def oldest_levels(values: np.ndarray) -> tuple[int, int]:
 def squeeze_above(oldest_rules: bool) -> float:
     """Under `old_pixels`, the aspect ratio above which a picture is squeezed and not cropped."""
     return math.inf if oldest_rules else 1.5
+
+
+def paired_keys_only(arrays: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Under `old_names`, all that is read of an archive: rows under fixed keys, and their labels."""
+    pattern = r"((train|test|val)_)?(images|views|embeddings|features)|[xX](_(train|test|val))?|arr_0"
+    rows = [key for key in arrays if re.fullmatch(pattern, key)]
+    labels = [re.sub("images|views|embeddings|features", "labels", key) for key in rows]
+    labels = [re.sub("^[xX]", "y", key).replace("arr_0", "arr_1") for key in labels]
+    return {key: arrays[key] for key in (*rows, *labels, "classes") if key in arrays} or arrays

@@ -53,7 +53,7 @@ def download(name: str) -> Path:
     with writing_to(folder, "; set BAYESNCL_DATA"):
         while _md5(archive) != source.tgz_md5:
             if not urls:
-                raise UserError(f"could not download {name} ({'; '.join(faults)}); the same command goes on")
+                raise UserError(f"could not download {name} ({'; '.join(faults)}); run it again to resume")
             if faults:
                 print(f"{faults[-1]}. Trying {urls[0]}, which can take an hour.", file=messages())
             url = urls.pop(0)
@@ -66,7 +66,7 @@ def download(name: str) -> Path:
 
 
 def _fetch(url: str, archive: Path, md5: str) -> None:
-    """Go on from the partial file. It is given up only if it is complete and wrong."""
+    """Resume the download from its partial file, which is deleted only if its checksum is wrong."""
     partial = archive.with_name(archive.name + PARTIAL)
     partial.touch()
     start = max(0, partial.stat().st_size - 1)  # a host refuses a range with nothing in it
@@ -108,7 +108,7 @@ def read_download(name: str) -> Dataset:
 
 
 def read_archive(name: str) -> Dataset | None:
-    """None unless the file is already as training needs it, and can go straight into memory."""
+    """The data set, or None if the file is not in the usual keys, shapes and types."""
     arrays = read_arrays(archive_path(name))
     if set(_KEYS) <= arrays.keys():
         train_images, train_labels, test_images, test_labels, classes = (np.asarray(arrays[k]) for k in _KEYS)

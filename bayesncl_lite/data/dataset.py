@@ -50,7 +50,7 @@ class Split:
     labels: Tensor | None = None  # int64 [N]
     backgrounds: Tensor | None = None  # int64 [N], for scenes
     names: tuple[str, ...] | None = None  # of a user's images
-    hashes: tuple[str, ...] | None = None  # of the same, by which copies are known
+    hashes: tuple[str, ...] | None = None  # of their pixels or values
     content: str = ""  # a hash of all the images, where reading them again would be slow
     views: Tensor | None = None  # float32 [N, V, D], stored views; `images` then has no pixels
     groups: Tensor | None = None  # int64 [N], of a user's images: near copies share a number
@@ -76,7 +76,7 @@ class Split:
         return self if kept.all() else self.take(kept.nonzero()[:, 0])
 
     def digest(self) -> str:
-        """Changes when any pixel does."""
+        """A hash of all the pixels, or of all the stored views."""
         values = self.images if self.views is None else self.views
         return hashing.digest(
             tuple(values.shape), self.content or hashlib.sha256(values.contiguous().numpy().data).hexdigest()
@@ -111,14 +111,14 @@ class Dataset:
         return self.test if self.held_out else self.train.subset(SCORED_TRAINING_IMAGES)
 
     def fingerprint(self) -> str:
-        """Changes when the training images do, judged by their hash, or their number and 256 of them."""
+        """A hash of the training images. Of a built-in set, it covers their number and 256 of them."""
         if self.train.content:
             return self.train.digest()
         sample = self.train.images[:: max(1, len(self.train) // 256)].contiguous().numpy().tobytes()
         return hashlib.sha256(f"{len(self.train)}{self.train.names}".encode() + sample).hexdigest()[:16]
 
     def scoring_fingerprint(self) -> str:
-        """Changes when the test images do, or any label."""
+        """A hash of the test images and of all labels."""
         labels = [
             None if split.labels is None else split.labels.tolist() for split in (self.train, self.test)
         ]
@@ -143,20 +143,20 @@ def balanced_order(labels: Tensor | None, count: int) -> Tensor:
     """An order of `count` rows in which the classes take turns, so that every prefix is balanced."""
     if labels is None:
         return torch.randperm(count, generator=torch.Generator().manual_seed(0))
-    by_class, turn, _ = _turns(labels)
-    return by_class[turn.argsort(stable=True)]
+    by_class, rank, _ = _ranks_in_class(labels)
+    return by_class[rank.argsort(stable=True)]
 
 
 def proportional_order(labels: Tensor | None, count: int) -> Tensor:
-    """An order of `count` rows in which every stretch has the classes in about their overall shares."""
+    """An order of `count` rows in which any run of rows has about the classes' overall shares."""
     if labels is None:
         return balanced_order(None, count)
-    by_class, turn, size = _turns(labels)
-    return by_class[((turn + 0.5) / size).argsort(stable=True)]
+    by_class, rank, size = _ranks_in_class(labels)
+    return by_class[((rank + 0.5) / size).argsort(stable=True)]
 
 
-def _turns(labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows sorted by class, each one's place within its class, and the size of that."""
+def _ranks_in_class(labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows sorted by class, each one's rank within its class, and the size of that class."""
     groups = labels - UNLABELLED
     by_class, sizes = groups.argsort(stable=True), groups.bincount()
     starts = (sizes.cumsum(0) - sizes)[groups[by_class]]

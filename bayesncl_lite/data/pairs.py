@@ -86,7 +86,7 @@ class StoredPairs(Pairs):
 
 
 class NeighbourPairs(StoredPairs):
-    """An image's partner is one of its `neighbours` [N, k], and no other view of itself."""
+    """An image's partner is one of its `neighbours` [N, k], and not another view of itself."""
 
     def __init__(self, features: Tensor, neighbours: Tensor, config: Config, device: torch.device) -> None:
         super().__init__(features, config, device)

@@ -1,7 +1,6 @@
 """A user's images or embeddings in an archive: named arrays, from a file or from Python."""
 
 import math
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import legacy
 from ..data.dataset import ReadingRules
 from ..system import UserError, hashing
 from ..system.formats import check_file
@@ -125,7 +125,7 @@ def _names(arrays: Arrays, parts: Arrays) -> dict[str, list[str]]:
 
 def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: str = "") -> Source:
     """The rows with their labels and names. Without a held-out array, a fifth of each class is held out."""
-    arrays = _paired_keys_only(arrays) if reading.old_names else arrays
+    arrays = legacy.paired_keys_only(arrays) if reading.old_names else arrays
     parts = keys.rows_of(arrays, "data", where)
     first_key, first = next(iter(parts.items()))
     width, files = None, []
@@ -174,19 +174,10 @@ def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: s
 
 def read_matrices(path: Path, reading: ReadingRules) -> tuple[Source, list[np.ndarray]]:
     """A file of embeddings: its rows, and float32 [N, V, D] for each of its one or two arrays."""
-    arrays = _paired_keys_only(load(path)) if reading.old_names else load(path)
+    arrays = legacy.paired_keys_only(load(path)) if reading.old_names else load(path)
     parts = {key: _views(key, part, path) for key, part in keys.rows_of(arrays, "data", path).items()}
     others = {key: array for key, array in arrays.items() if key not in keys.top_k_keys(arrays)}
     return _for_training(others | parts, path, reading), list(parts.values())
-
-
-def _paired_keys_only(arrays: Arrays) -> Arrays:
-    """What `ReadingRules.old_names` sees: rows under fixed keys, each with one key for its labels."""
-    pattern = r"((train|test|val)_)?(images|views|embeddings|features)|[xX](_(train|test|val))?|arr_0"
-    rows = [key for key in arrays if re.fullmatch(pattern, key)]
-    labels = [re.sub("images|views|embeddings|features", "labels", key) for key in rows]
-    labels = [re.sub("^[xX]", "y", key).replace("arr_0", "arr_1") for key in labels]
-    return {key: arrays[key] for key in (*rows, *labels, "classes") if key in arrays} or arrays
 
 
 def _holds_embeddings(key: str, rows: Any) -> bool:

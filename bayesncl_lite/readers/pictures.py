@@ -1,4 +1,4 @@
-"""The one way from a picture to pixels. A file, a PIL image or an array becomes a square of 8-bit RGB."""
+"""From a picture to pixels: a file, a PIL image or an array becomes a square of 8-bit RGB."""
 
 import base64
 import contextlib
@@ -24,7 +24,7 @@ Picture = Path | Image.Image | np.ndarray  # an array is [H, W], [H, W, C] or [C
 Extent = tuple[float, float, bool]  # of pictures of over 8 bits: least and largest value, and whether floats
 MAX_PIXELS = 80_000_000
 MAX_JPEG_PIXELS = 250_000_000  # it is decoded straight to a smaller size
-# Pillow is held to these, whatever a file is called: some of its other readers start outside programs.
+# Only these are opened, whatever a file is called: some of Pillow's other readers run outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
@@ -56,7 +56,7 @@ def extent_of(images: Iterable[np.ndarray]) -> Extent | None:
 
 
 def levels_for(extent: Extent | None, reading: ReadingRules) -> tuple[float, float] | None:
-    """Black and white: those of `reading` if the pictures are on that scale, else the least usual range."""
+    """The values of black and white: the run's if they fit, or else the narrowest usual range that does."""
     if extent is None or reading.oldest_rules:
         return None
     low, top, floats = extent
@@ -102,7 +102,7 @@ def square(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray:
 
 
 def shrunk(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
-    """`square`, except that an image of over 8 bits keeps its values, for its whole set to scale."""
+    """`square`, except that an image of over 8 bits keeps its values, to be scaled with its whole set."""
     if reading.oldest_rules or not _is_deep(image):
         return square(image, side, reading)
     values = np.asarray(_upright(image))
@@ -195,7 +195,7 @@ def deep_images(paths: Iterable[Path]) -> Iterator[np.ndarray]:
 
 
 def decode(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray | str:
-    """`square`, or else why the picture cannot be read."""
+    """`square`, or the reason why the picture cannot be read."""
     try:
         return square(picture, side, reading)
     except UserError:

@@ -53,10 +53,9 @@ class Embedding:
         with contextlib.ExitStack() as stack:
             files = [stack.enter_context(replacing(path)) for path in paths]
             if len(files) == 1:
-                columns = {key: np.array(values) for key, values in text.items()}
-                np.savez(
-                    files[0], **columns, **{key: getattr(self, key).numpy() for key in (*STAGES, "kind")}
-                )  # type: ignore[arg-type]
+                columns: dict[str, Any] = {key: np.array(values) for key, values in text.items()}
+                columns |= {key: getattr(self, key).numpy() for key in (*STAGES, "kind")}
+                np.savez(files[0], **columns)
                 return paths
             front = pd.DataFrame(text).rename(columns={"names": "file", "labels": "label"})
             tables = front.assign(kind=self.kind.numpy()), front

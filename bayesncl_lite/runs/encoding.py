@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,6 +13,7 @@ from ..data import ReadingRules, Split, views
 from ..data.dataset import Preprocessing
 from ..data.neighbours import nearest_others
 from ..data.pairs import NeighbourPairs, Pairs, StoredPairs
+from ..data.stored_views import StoredViews
 from ..gates import STAGES, Encoding
 from ..model import Encoder
 from ..parts.pretrained import Pretrained
@@ -197,50 +197,19 @@ def view_features(model: Encoder, split: Split, progress: bool = True) -> Tensor
             f"image_size {config.image_size} is very small for {config.backbone}; try 128 or 224",
             stacklevel=2,
         )
-    dtype, side = (
-        hardware.choose_precision(config.precision, device),
-        _resized(model, split.images[:1]).shape[1],
-    )
-
-    def draw(images: int, place: torch.device = device) -> views.Draws:
-        return views.draw(images * count, side, config.min_area, config.jitter, config.blur, place)
-
-    def random_views(images: Tensor, draws: Sequence[views.Draws]) -> Tensor:
-        joined = views.Draws(*(torch.cat(parts).to(device) for parts in zip(*draws, strict=True)))
-        images = _resized(model, images).to(device).repeat_interleave(count, dim=0)
-        size = min(side, config.image_size)
-        return views.apply(images, joined, size, blur=config.blur > 0, bicubic=config.bicubic)
-
-    def draws_of_image(key: str) -> views.Draws:
-        with hardware.seeded(hardware.CPU, int(key, 16)):
-            return draw(1, hardware.CPU)
-
-    @functools.cache
-    def draws_of_set() -> views.Draws:
-        with hardware.seeded(device, 0):
-            batches = [draw(len(images)) for images in split.images.split(_batch_size(model, count))]
-        return views.Draws(
-            *(torch.cat(parts).unflatten(0, (-1, count)) for parts in zip(*batches, strict=True))
-        )
+    side = _resized(model, split.images[:1]).shape[1]
+    stored = StoredViews(split, config, side, device, _batch_size(model, count))
 
     def views_at(rows: list[int]) -> Tensor:
-        if split.hashes:
-            draws = [draws_of_image(split.hashes[row]) for row in rows]
-        else:
-            draws = [views.Draws(*(part[rows].flatten(0, 1) for part in draws_of_set()))]
-        return random_views(split.images[rows], draws)
+        return stored.apply(_resized(model, split.images[rows]), stored.draws_at(rows))
 
     def reference(image: Tensor) -> Tensor:
-        return _encode_views(model, random_views(image, [draws_of_image("0")]), torch.float32)
+        return _encode_views(model, stored.apply(image, stored.draws_for(0)), torch.float32)
 
-    # A user's image has the same views in any set. The book's sets draw theirs in one stream, as recorded.
-    whole = "" if split.hashes else split.digest()
-    keys = split.hashes or [f"{whole}_{row}" for row in range(len(split))]
-    recipe = (side, config.image_size, count, config.min_area, config.jitter, config.blur, config.bicubic)
-    store = feature_cache.store_for(
-        model.backbone, (recipe, preprocessing(model), str(dtype)), reference, side
-    )
-    return _cached(model, store, keys, views_at, dtype, progress)
+    dtype = hardware.choose_precision(config.precision, device)
+    settings = (stored.recipe, preprocessing(model), str(dtype))
+    store = feature_cache.store_for(model.backbone, settings, reference, side)
+    return _cached(model, store, stored.keys(), views_at, dtype, progress)
 
 
 def _cached(

@@ -1,4 +1,4 @@
-"""Short names for values and for the contents of files."""
+"""Hashes of values, arrays and files."""
 
 import functools
 import hashlib
@@ -8,17 +8,17 @@ import numpy as np
 
 
 def digest(*parts: object) -> str:
-    """A short name for plain values."""
+    """A short hash of plain values."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def hash_of(values: np.ndarray) -> str:
-    """A short name for the values of an array, such as the pixels of an image."""
+    """A short hash of the values of an array, such as the pixels of an image."""
     return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
 
 def stamp(path: Path) -> tuple[int, ...]:
-    """Changes when the file does."""
+    """A file's size and times, which change when the file does."""
     try:
         status = path.stat()
     except OSError:
