@@ -22,9 +22,12 @@ PRIOR = 0.6  # low enough to close the commonest features' gates
 def rewritten(readme: str) -> str:
     """The README, with the paragraph after each of its two marks made from the records."""
     seeds = seeds_in_words(len(PAPERS_NETWORK.lead()))
-    limit = f"Our run of the paper's ResNet-18 has {seeds}, on half of CIFAR-100's training images."
+    limit = (
+        f"Our ResNet-18 has {seeds}, on half of CIFAR-100's training images. We can explain the lost features"
+        " only on a small frozen backbone: the gate starts half closed, and blocked features get no gradient."
+    )
     if PAPERS_NETWORK.lead(arm=OPEN).empty:
-        limit += " Starting its gate open, which tests the cause, has not been run."
+        limit += " Starting the ResNet's gate open, which would test that, has not been run."
     texts = {"finding": finding.in_five_sentences().replace("](", "](book/"), "limit": limit}
     for mark, text in texts.items():
         paragraph = textwrap.fill(text, 120, break_long_words=False, break_on_hyphens=False)

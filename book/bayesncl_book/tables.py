@@ -85,16 +85,13 @@ def scores(
     return styled_table(pd.DataFrame.from_dict(table, orient="index")).set_caption(_caption(rows))
 
 
-def verdicts(found: Iterable[Verdict | Claim], questions: bool = False, name_mode: bool = True) -> Any:
-    """Claims with their verdicts. Our own `questions` get yes or no.
-
-    A page that states its mode of batch norm itself turns `name_mode` off.
-    """
+def verdicts(found: Iterable[Verdict | Claim], questions: bool = False) -> Any:
+    """Claims with their verdicts. Our own `questions` get yes or no."""
     judged = [verdict for item in found for verdict in (assess(item) if isinstance(item, Claim) else [item])]
     table = pd.DataFrame(
         {
             "source": v.source,
-            "claim": html.escape(v.statement) + _formula_and_command(v, name_mode),
+            "claim": html.escape(v.statement) + _formula_and_command(v),
             "paper's effect": _figure(v.paper, 2, "+").replace("-", "−"),
             "ours [95% interval]": _effect(v).replace(", ", ",\u00a0").replace("-", "−"),
             "scale": v.scale and f"{v.scale}, {seeds_text(v.seeds)}",
@@ -110,7 +107,7 @@ def verdicts(found: Iterable[Verdict | Claim], questions: bool = False, name_mod
         table = table.drop(columns=["source", "paper's effect"])
     if not table.see.any():
         table = table.drop(columns="see")
-    styled = _with_tinted_verdicts(table).format(str, subset=table.columns.intersection(["claim", "see"]))
+    styled = with_tinted_verdicts(table).format(str, subset=table.columns.intersection(["claim", "see"]))
     return styled.set_caption(caption)
 
 
@@ -134,10 +131,10 @@ def verdict_text(verdict: Verdict) -> str:
     return verdict.verdict
 
 
-def _formula_and_command(verdict: Verdict, name_mode: bool) -> str:
+def _formula_and_command(verdict: Verdict) -> str:
     if not verdict.terms:
         return ""
-    text = provenance.formula_of(verdict, name_mode)
+    text = provenance.formula_of(verdict)
     if verdict.floor:
         text += f". Margin: {verdict.floor:g}"
     comments = [provenance.rows_of(verdict), provenance.duration_of(verdict)] if verdict.seeds else []
@@ -195,7 +192,7 @@ def findings(found: Iterable[Finding]) -> Any:
         }
         for f in found
     )
-    return _with_tinted_verdicts(table).format(str, subset="source")
+    return with_tinted_verdicts(table).format(str, subset="source")
 
 
 def at_shared_seeds(rows: pd.DataFrame, *arms: str) -> pd.DataFrame:
@@ -240,7 +237,7 @@ def _caption(rows: pd.DataFrame) -> str:
     return f"{caption} Mean ± standard deviation." if rows.seed.nunique() > 1 else caption
 
 
-def _with_tinted_verdicts(table: pd.DataFrame) -> Any:
+def with_tinted_verdicts(table: pd.DataFrame) -> Any:
     def tint(verdict: str) -> str:
         return f"font-weight: 600; background-color: {_TINTS.get(verdict.splitlines()[0], _GREY)}"
 

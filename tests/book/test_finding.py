@@ -112,7 +112,7 @@ def test_new_seeds_need_no_rewriting_of_a_chapter_or_its_check(add_seeds, monkey
 def test_the_readme_takes_its_seeds_from_the_rows(add_seeds, features):
     add_seeds(("BayesNCL", 1), ("NCL", 1), (OPEN, 1), ("NCL", 2), features=features)
     text = " ".join(readme.rewritten((ROOT / "README.md").read_text(encoding="utf-8")).split())
-    assert "In two seeds of" in text and "has two seeds" in text and "Starting its gate open" not in text
+    assert "In two seeds of" in text and "has two seeds" in text and "gate open" not in text
     assert ("one seed" in text) == ("are ignored (one seed)" in text) == (not features)
 
 

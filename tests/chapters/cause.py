@@ -1,5 +1,7 @@
 import numpy as np
+import torch
 
+from bayesncl_lite.head import GatedHead
 from bayesncl_lite.scoring.paired import interval
 
 SC, HELD_OUT, OPEN = "consistency", "consistency_held_out", "starts open"
@@ -48,6 +50,8 @@ def check_starving(v):
 
 
 def check_open_start(v):
+    untrained = GatedHead(128, gate_start=0.8)(torch.randn(100, 128))
+    assert (untrained.alpha > 0.5).float().mean() > 0.999  # "practically every gate"
     assert unsettled(v.tests[0]) and all(interval(each)[1] > 0 for each in v.tests[1:])
     for rows in v.scored:
         means = rows.groupby("arm").mean()
@@ -64,14 +68,17 @@ def check_when_the_backbone_trains(v):
     assert v.course[SC].corr(v.course.rare) > 0.8 and v.course.rare.idxmax() == v.course.index[0]
     for lead in v.leads:
         assert lead.working.iloc[len(lead) // 4] < 0.8 * lead.working.iloc[-1] < 0  # lost "early"
-    frozen, small, papers = v.leads
+    frozen, _, papers = v.leads
     assert frozen[SC].iloc[-1] < frozen[SC].max() and frozen.dead.iloc[-1] > frozen.dead[frozen[SC].idxmax()]
-    assert small[SC].iloc[-1] < small[SC].max() / 3 and small.rare.iloc[-1] < small.rare.max() / 2  # "fades"
-    assert small.dead.iloc[-1] - small.dead[small[SC].idxmax()] > small.rare.max() / 2
+    for small in v.small_leads:  # in every seed it "fades", and nearly all of the lost features die
+        assert small[SC].iloc[-1] < small[SC].max() / 3 and small.rare.iloc[-1] < -small.working.iloc[-1] / 4
+        assert small.rare.iloc[-1] < small.rare[small[SC].idxmax()] / 2
+        assert small.dead.iloc[-1] - small.dead[small[SC].idxmax()] > small.rare.max() / 2
     assert papers[SC].min() > 0 and papers[SC].iloc[-1] > papers[SC].max() / 2  # "lasts"
     assert papers.rare.iloc[-1] > 0.75 * papers.rare.max()
 
-    assert min(v.small_saved) > 0 and v.small.usable[OPEN] > 0.9 * v.small.usable["NCL"]
-    assert v.small.gates_open[OPEN] > 0.95
+    working = v.small.pivot(index="seed", columns="arm", values="usable")
+    assert (working[OPEN] > 0.9 * working.NCL).all() and (working.BayesNCL < 0.7 * working[OPEN]).all()
+    assert v.small.query("arm == @OPEN").gates_open.min() > 0.95
     assert v.reverse[0] > v.reverse[3] + 20
-    assert v.dead["NCL"] > 100 > 20 > v.dead["BayesNCL"]
+    assert v.dead["NCL"] > 100 > 20 > v.dead["BayesNCL"] and min(v.uncentred) > 0

@@ -18,7 +18,7 @@ def check(v):
 
 def check_what_reproduces(v):
     assert v.theirs[SC]["BayesNCL"] > 2 * v.theirs[SC]["NCL"]
-    assert v.found.paper_gain / 3 < v.found.gain < v.found.paper_gain  # "a clear gain"
+    assert 0.4 * v.found.paper_gain < v.found.gain < v.found.paper_gain  # "a clear gain"
     falling = ["entropy_sum", "entropy_mean", "entropy_freq", "active_ratio"]
     assert (rise(v.ours)[falling] < 0).all() and (rise(v.theirs)[falling] < 0).all()
     assert (v.ours.active_ratio - v.theirs.active_ratio).abs().max() < 0.05
@@ -48,6 +48,8 @@ def check_that_it_is_chance(v):
 def check_every_pair(v):
     pairs = v.pairs
     assert pairs.gain.corr(pairs.shuffled) > 0.95 and (pairs.gain - pairs.shuffled).abs().mean() < 1.5
+    large = pairs[pairs.gain > 5]
+    assert len(large) > len(pairs) / 2 and (large.shuffled > large.gain / 2).all()  # in each pair
     assert pairs.working.notna().all() and set(pairs.suffix[pairs.working >= 0]) == {" uncentred"}
     _, low, high = interval(pairs.gain[pairs.study == "lasting"])
     assert low < 0 < high and (pairs.gain[pairs.study == "dinov2"] < 0).all()
@@ -63,10 +65,11 @@ def check_the_papers_tables(v):
     assert hundred["correlation"] > 0.9 and abs(hundred["slope"] - 0.9) < 0.05
     assert 0 < v.theirs[SC]["NCL"] - hundred["intercept"] < 2
     assert abs(v.implied[0] - v.implied[1]) < 5
+    assert v.implied[1] < 100 * v.found.rare[1] / (v.found.rare[1] + v.found.working[1])  # "only the weakest"
     assert ten["slope"] < 0.5 and imagenet["correlation"] < 0.6
 
     assert v.imagenet["whole"] > v.found.paper_gain and v.imagenet["rest"] > 0.75 * v.imagenet["whole"]
     assert v.resnet50 == [0, 0]
-    assert v.widest["rest"] > 0.75 * v.widest["whole"] and v.wide_chance > 0.9 * v.widest["whole"]
+    assert v.widest["rest"] > 0.75 * v.widest["whole"] and v.wide_chance > 0.95 * v.widest["whole"]
     gain, shuffled = v.tiny
     assert interval(gain)[1] > 0 and np.mean(shuffled) > 0.9 * np.mean(gain)

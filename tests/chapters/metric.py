@@ -3,7 +3,7 @@ import numpy as np
 
 def check(v):
     assert v.toy == [75, 50, 100] and v.noise_sc > 20
-    # Each has noise, the detectors, the detectors with noise, and a twentieth of them.
+    # Each has noise, the detectors, the detectors with noise, and the detectors mostly erased.
     sc, chance, held_out, detection = v.compared.values()
     assert abs(sc[0] - chance[0]) < 1 and chance[1] < sc[1] / 8
     assert min(sc[2:]) > sc[1] and min(chance[2:]) > 2 * chance[1]

@@ -16,6 +16,7 @@ def check(v):
     assert found.working[1] < found.working[0] and found.rare[1] > found.rare[0] + 10
     assert abs(found.detection[1] - found.detection[0]) < 2 and found.passed > 0.99
     assert found.retrieval_all[0] > found.retrieval_all[1]
+    assert v.correlation > 0.95 and v.fewer > 0.9
 
     assert interval(v.frozen["consistency"])[1] > 0 > interval(v.frozen["retrieval_p5"])[0]
     assert interval(v.frozen["consistency_held_out"])[1] > 0

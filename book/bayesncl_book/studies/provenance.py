@@ -36,16 +36,16 @@ def score_name(column: str) -> str:
     return f"{name} {_PREFIXES.get(column.partition('.')[0], '')}".strip()
 
 
-def formula_of(verdict: Verdict, name_mode: bool = True) -> str:
+def formula_of(verdict: Verdict) -> str:
     """The scores behind the effect, their mode of batch norm, and the sum of their means that gives it."""
     columns = dict.fromkeys(column for *_, column in verdict.terms)
     names = " and ".join(score_name(column.removeprefix(BY_BATCH)) for column in columns)
     by_batch = {column.startswith(BY_BATCH) for column in columns}
     if len(by_batch) > 1:
         names = " and ".join(map(score_name, columns))
-    elif name_mode and by_batch == {True}:
+    elif by_batch == {True}:
         names += ", batch statistics"
-    elif name_mode and verdict.means and verdict.source != "ours" and "top1" not in "".join(columns):
+    elif verdict.means and verdict.source != "ours" and "top1" not in "".join(columns):
         names += ", stored statistics"  # the authors use the other mode, which these rows lack
     if not verdict.means:
         return names
