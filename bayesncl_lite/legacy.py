@@ -9,7 +9,6 @@ The runs of four releases have format 1. Their manifests tell them apart:
 
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,7 @@ def squeeze_above(oldest_rules: bool) -> float:
     return math.inf if oldest_rules else 1.5
 
 
-def paired_keys_only(arrays: Mapping[str, Any]) -> Mapping[str, Any]:
+def paired_keys_only(arrays: dict[str, Any]) -> dict[str, Any]:
     """Under `old_names`, all that is read of an archive: rows under fixed keys, and their labels."""
     pattern = r"((train|test|val)_)?(images|views|embeddings|features)|[xX](_(train|test|val))?|arr_0"
     rows = [key for key in arrays if re.fullmatch(pattern, key)]

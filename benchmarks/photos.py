@@ -62,10 +62,11 @@ def bare_seconds(files: list[Path]) -> float:
     return time.perf_counter() - started
 
 
-def start_seconds() -> float:
-    """Starting Python, with the imports that any program needs in order to run this encoder."""
+def starts_seconds() -> float:
+    """Starting Python twice with torch, once with the encoder's library too."""
     started = time.perf_counter()
-    subprocess.run([sys.executable, "-c", "import torch; from transformers import Dinov2Model"], check=True)
+    for imports in ("import torch; from transformers import Dinov2Model", "import torch"):
+        subprocess.run([sys.executable, "-c", imports], check=True)
     return time.perf_counter() - started
 
 
@@ -78,7 +79,7 @@ def folder_to_report(folder: Path) -> dict[str, object]:
         page = seconds_of(scratch, "report", "run")
         embed = seconds_of(scratch, "embed", "run", folder, "--out", "features.npz")
         encoded_later = images_encoded(scratch) - encoded_first
-    bare, starts = bare_seconds(files), 2 * start_seconds()
+    bare, starts = bare_seconds(files), starts_seconds()
     return {
         "images": len(files),
         "train_seconds": train,

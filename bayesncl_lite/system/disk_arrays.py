@@ -16,9 +16,11 @@ from torch import Tensor
 from .errors import UserError
 from .files import writing_to
 from .locations import data_folder
+from .progress import messages
 
 IN_MEMORY_BYTES = 2**28
 LOCK = ".lock"
+SILENT_WAIT = 2.0  # seconds
 
 
 def cache_folder(*parts: str) -> Path:
@@ -30,7 +32,12 @@ def filling(folder: Path, size: int = 0) -> Iterator[None]:
     """Processes that need the same cache take turns, so the first fills it and the rest find it full."""
     with contextlib.ExitStack() as stack:
         with writing_to(folder, "; set BAYESNCL_DATA"):
-            stack.enter_context(filelock.FileLock(folder / LOCK))
+            lock = filelock.FileLock(folder / LOCK)
+            try:
+                stack.enter_context(lock.acquire(timeout=SILENT_WAIT))
+            except filelock.Timeout:
+                print(f"Waiting for another process, which is filling {folder}", file=messages())
+                stack.enter_context(lock.acquire())
         if size > (free := shutil.disk_usage(folder).free):
             raise UserError(
                 f"the cache needs {size / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free; "

@@ -1,5 +1,6 @@
 """The one cache, and the copy of Python objects that training keeps."""
 
+import filelock
 import numpy as np
 import pytest
 import torch
@@ -8,6 +9,7 @@ from PIL import Image
 
 import bayesncl_lite as bl
 from bayesncl_lite.readers.cache import Store
+from bayesncl_lite.system import disk_arrays
 
 VALUES = torch.arange(24.0).view(4, 2, 3)
 PICTURES, LABELS = np.stack([square(number) for number in range(30)]), np.arange(30) % 3
@@ -74,3 +76,12 @@ def test_looking_at_objects_leaves_no_copy(tiny_run, data_folder, tmp_path):
     embedding = bl.embed(tiny_run, PICTURES)
     bl.report(bl.audit(embedding.z, LABELS), tmp_path / "report.html", images=PICTURES)
     assert not data_folder.exists()
+
+
+def test_waiting_for_another_process_is_announced(tmp_path, monkeypatch, capsys):
+    other = filelock.FileLock(tmp_path / disk_arrays.LOCK)
+    other.acquire()
+    monkeypatch.setattr(disk_arrays, "SILENT_WAIT", 0)
+    monkeypatch.setattr(disk_arrays, "messages", other.release)  # it finishes as the line is printed
+    with disk_arrays.filling(tmp_path):
+        assert "Waiting for another process" in capsys.readouterr().out
