@@ -10,6 +10,7 @@ def check(v):
     assert v.spread_common > 4 * abs(v.mean_common)
     young, trained = v.left  # shares of the pull, as sky grows common
     assert young[0] > max(0.15, 2 * abs(young[-1])) and abs(young[-1]) < 0.1 and trained[-1] > 0.25
+    assert v.most_often["young"] > 0.6 and v.most_often["trained"] < 0.3  # "split the sky"
 
     for link, sign in (("AF with GV", 1), ("GV with SC", -1)):
         ncl, gated = v.means[link, "paper"]

@@ -14,6 +14,7 @@ def check(v):
 
     gate_gap, prior_gap = v.gaps
     assert gate_gap > 10 * prior_gap > 0
+    assert prior_gap < 0.5  # "almost the prior"
 
     exact, estimated = v.gradients
     assert all(0 < estimated[k] / exact[k] < 1 for k in (0, 1))  # the right way, and short

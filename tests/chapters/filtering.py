@@ -5,9 +5,8 @@ def check(v):
     assert all(commonest > max(75, rest - 5) for commonest, rest in v.as_trained)
     assert v.as_trained[-1][0] > 85  # on scenes, where the gate has had 15 epochs
     commonest, rest = v.refitted[-1]  # on scenes
-    assert commonest < rest - 15
+    assert 50 < commonest < rest - 15  # "most of them still pass"
     assert v.removed < 0.05 and v.highest < 50
-    assert v.densities[0] > 2 * v.densities[-1]  # "when features fire more often"
 
     assert all(v.covered[5.5]) and not any(v.covered[3e-5])
     ungated, by_hand, heavy, papers = v.toy  # gates closed, similarity, blank

@@ -18,6 +18,7 @@ def check(v):
 
     with_kl, without_kl, plain = (v.passed[k] for k in ("as in the paper", "no KL term", "no renormalising"))
     assert abs(with_kl - without_kl) < 5 and plain > max(99, with_kl + 8, without_kl + 8)
+    assert v.open_share["before refitting"] < v.open_share["as in the paper"] and v.closed_on_active < 0.1
 
     trained_count = len(v.toy["as in the paper"])
     assert 0 < v.best_count < trained_count and v.by_count[trained_count] > v.by_count[0]

@@ -19,7 +19,7 @@ def check(v):
         assert after > 0.9 * before > ALIKE
 
     found = SimpleNamespace(**v.found)
-    assert found.gain > 0 and found.shuffled > found.gain / 2  # "mostly by chance"
+    assert found.gain > 0 and found.shuffled > 0.8 * found.gain  # "about all of the gain"
     assert found.raised < found.gain / 10  # "the gain goes"
     assert found.correlation > 0.9  # "about what chance predicts"
     assert found.working[1] < found.working[0] and found.rare[1] > found.rare[0]
