@@ -14,8 +14,7 @@ from ..runs.folder import Run, opened
 from ..scoring.kinds import NO_KIND, kinds_of
 from ..system import UserError, hardware
 from .explained import SHOWN_FEATURES, Explained
-from .heatmaps import GRID, evidence, overlay  # noqa: F401
-from .similarity import Similarity, shared_features  # noqa: F401
+from .similarity import Similarity
 
 
 class Explanation(Explained):
