@@ -12,7 +12,9 @@ from ..scoring.detection import average_precision
 from .collection import Collection
 from .kinds import CARD_PICTURES
 
-STRONG = 0.5  # of a feature's largest value. Dense features fire everywhere, so firing alone tells nothing.
+# A dense feature fires everywhere, so firing tells nothing. A feature is strong on a picture where it has
+# this share of its own largest value, and of the picture's. The second keeps out unused features.
+STRONG = 0.5
 MIN_STRONG = 6
 MAX_CLASS_SHARE = 2 / 3
 MAX_SHARED_FEATURES = 24
@@ -57,7 +59,8 @@ def shared_features(collection: Collection) -> list[SharedFeature]:
         return []
     rows = (collection.labels != UNLABELLED).nonzero()[:, 0]
     g, labels = unit(collection.features[rows].float()), collection.labels[rows]
-    strong = g > (STRONG * g.amax(dim=0)).clamp(min=ACTIVE)  # [N, K]
+    largest = torch.maximum(g.amax(dim=0), g.amax(dim=1, keepdim=True))  # [N, K]
+    strong = g > (STRONG * largest).clamp(min=ACTIVE)
     empty = torch.zeros(len(collection.classes), g.shape[1])
     counts, sums = (empty.index_add(0, labels, values) for values in (strong.float(), g * strong))
     across = sums.sum(dim=0).square() - sums.square().sum(dim=0)  # [K]: g_i g_j over pairs of two classes
@@ -65,7 +68,7 @@ def shared_features(collection: Collection) -> list[SharedFeature]:
     eligible = (total >= MIN_STRONG) & (counts.amax(dim=0) <= MAX_CLASS_SHARE * total)
     order, sizes, found = across.argsort(descending=True, stable=True), labels.bincount().tolist(), []
     for k in order[eligible[order]][:MAX_SHARED_FEATURES].tolist():
-        marked = g[:, k].topk(int(total[k])).indices
+        marked = (g[:, k] * strong[:, k]).topk(int(total[k])).indices
         turn = pd.Series(labels[marked].numpy()).groupby(labels[marked].numpy()).cumcount()
         shown = rows[marked][turn.to_numpy().argsort(kind="stable")][:CARD_PICTURES]
         by_class = [(c, int(count), sizes[c]) for c, count in enumerate(counts[:, k].tolist()) if count]

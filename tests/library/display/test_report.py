@@ -150,10 +150,10 @@ def test_kinds_come_largest_first_and_their_pictures_strongest_first_or_else_mos
 
 @pytest.fixture(params=[0.0, 0.01], ids=["sparse", "dense"])
 def planted(request):
-    """Three classes with a feature each. Feature 3 is a backdrop, and row 0 has a wrong label."""
-    features, labels = torch.eye(5)[torch.arange(30) % 3] + request.param, ["a", "b", "c"] * 10
+    """Three classes with a feature each. Feature 3 is a backdrop, 5 is unused, and row 0 is mislabelled."""
+    features, labels = torch.eye(6)[torch.arange(30) % 3] + request.param, ["a", "b", "c"] * 10
     features[[3, 4, 6, 7, 9, 10], 3], labels[0] = 0.9, "b"
-    features[[1, 2, 5], 4] = 0.5  # on too few pictures to be listed
+    features[[1, 2, 5], 4] = 0.6  # on too few pictures to be listed
     return bl.audit(features, labels), np.stack([square(n) for n in range(30)])
 
 
