@@ -63,7 +63,7 @@ def add_explain(parser: argparse.ArgumentParser) -> None:
         "--feature",
         type=int,
         metavar="K",
-        help="the feature of the page's heatmap (default: the first listed)",
+        help="the feature of the page's heatmap (default: the largest)",
     )
     parser.set_defaults(command=_explain)
 

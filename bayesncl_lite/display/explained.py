@@ -74,14 +74,14 @@ class Explained(abc.ABC):
         return "\n\n".join(parts)
 
     def _repr_html_(self, whole_page: bool = False) -> str:
-        rows = self.leading().to_dict("records")
-        drawn = rows[0]["dimension"] if rows and self.feature is None else self.feature
+        table, rows = self.table(), self.leading().to_dict("records")
+        drawn = int(table.dimension[0]) if rows and self.feature is None else self.feature
         return rendered(
             self.template,
             whole_page=whole_page,
             explained=self,
             rows=rows,
-            more=len(self.table()) - len(rows),
+            more=len(table) - len(rows),
             drawn=drawn,
             pictures=self._pictures(drawn),
             examples=self._examples,

@@ -13,7 +13,7 @@ from ..runs.embedding import inputs_for
 from ..runs.folder import Run, opened
 from ..scoring.kinds import NO_KIND, kinds_of
 from ..system import UserError, hardware
-from .explained import SHOWN_FEATURES, Explained
+from .explained import Explained
 from .similarity import Similarity
 
 
@@ -58,9 +58,10 @@ class Explanation(Explained):
         return " ".join(words)
 
     def leading(self) -> pd.DataFrame:
+        """Every blocked feature, and then the strongest of the others."""
         table = self.table()
-        blocked = table.blocked & (table.blocked.cumsum() <= SHOWN_FEATURES)
-        return table[self._worth_showing(table, table.z**2) | blocked]
+        shown = table[self._worth_showing(table, table.z**2) | table.blocked]
+        return shown.sort_values("blocked", ascending=False, kind="stable")
 
     def states(self) -> list[int]:
         """For each feature: 2 if it fires, plus 1 if its gate is closed."""
@@ -75,7 +76,7 @@ def explain(
 
     A picture is a file, a PIL image, or an array or tensor shaped [H, W], [H, W, C] or [C, H, W]. For a run
     on stored views it is the picture's features, [D] or [1, D]. The page has a heatmap of `feature`, by
-    default the first in the table. `device` encodes the run's own pictures, which the page shows as examples.
+    default the largest. `device` encodes the run's own pictures, which the page shows as examples.
     """
     run, given = opened(run), [image] if other is None else [image, other]
     hardware.choose_device(device)

@@ -69,6 +69,8 @@ def test_explain_tells_a_blocked_feature_from_a_closed_gate(run, photos, capsys)
         assert table.z.tolist() == pytest.approx(z[table.dimension].tolist(), abs=1e-5)
         assert table.blocked.tolist() == closed[table.dimension].tolist() == (table.alpha <= 0.5).tolist()
     assert 0 < table.blocked.sum() < closed.sum()
+    gates = re.findall("<td>(blocked|open)</td>", explanation._repr_html_())
+    assert gates == sorted(gates) and gates.count("blocked") == table.blocked.sum()
     assert f"Of the {closed.sum()} closed gates, {table.blocked.sum()} block" in explanation._repr_html_()
     assert (
         main(["explain", str(run.folder), str(path)]) == 0 and explanation.sentence in capsys.readouterr().out
