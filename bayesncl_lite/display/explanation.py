@@ -48,8 +48,9 @@ class Explanation(Explained):
         )
         if closed:
             blocked = int(table.blocked.sum())
+            verb = "blocks" if blocked == 1 else "block"
             words.append(
-                f"Of the {closed} closed gates, {blocked} block a feature; the rest are on silent ones."
+                f"Of the {closed} closed gates, {blocked} {verb} a feature; the rest are on silent ones."
             )
         elif self.has_gate:
             words.append("No gate is closed.")

@@ -99,7 +99,8 @@ class Skies:
         if self.photographs:
             return (
                 f"CIFAR-10's test set has {count} whose whole border is blue. The pairs shown are the "
-                f"bluest, and {mean}. The models were trained on CIFAR-100, on a frozen network."
+                f"bluest, and {mean}. The models never saw CIFAR-10. They were trained on CIFAR-100, "
+                "and only their last layers learned, on top of a small frozen backbone."
             )
         return (
             f"These generated scenes have {count} in the sky. The pairs shown are those that the briefly "
