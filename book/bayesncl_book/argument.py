@@ -142,4 +142,5 @@ def table() -> Any:
         "Gains in SC over NCL, in points, with 95% intervals. Active is the share of features that are not "
         f"dead. Unless a row says otherwise, ours are on CIFAR-100 for 39,000 steps. {notes(found)}"
     )
-    return tables.styled_table(pd.DataFrame.from_dict(cells, orient="index")).set_caption(caption)
+    styled = tables.styled_table(pd.DataFrame.from_dict(cells, orient="index"))
+    return styled.set_table_styles(tables.LEFT).set_caption(caption)

@@ -55,7 +55,8 @@ def controls() -> Any:
     table = PAPERS_NETWORK.means()[list(CONTROLS)].T.rename_axis(columns=None)
     table["difference"] = [in_words(PAPERS_NETWORK.lead(score)) for score in CONTROLS]
     table["difference"] = table.difference.str.replace(" points", "").str.removesuffix(" (one seed)")
-    return styled_table(table.rename(CONTROLS)).format("{:.1f}%", subset=list(PAIR))
+    styled = styled_table(table.rename(CONTROLS)).format("{:.1f}%", subset=list(PAIR))
+    return styled.set_caption("Differences are taken before rounding.")
 
 
 def papers_retrieval() -> pd.DataFrame:

@@ -42,6 +42,7 @@ _TINTS = {
     OPPOSITE_DIRECTION: "#D55E001A",
 }
 _GREY = "#7F7F7F30"
+LEFT: Any = [{"selector": "td, th, caption", "props": "text-align: left"}]  # for JupyterLab
 
 
 def rows_of(study: str, dataset: str = "", scale: str | None = None) -> pd.DataFrame:
@@ -242,7 +243,7 @@ def with_tinted_verdicts(table: pd.DataFrame) -> Any:
         return f"font-weight: 600; background-color: {_TINTS.get(verdict.splitlines()[0], _GREY)}"
 
     styled = styled_table(table).set_table_attributes('class="dataframe records verdicts"')
-    styled.set_table_styles([{"selector": "td, th", "props": "text-align: left"}])  # for JupyterLab
+    styled.set_table_styles(LEFT)
     return styled.hide(axis="index").map(tint, subset="verdict")
 
 

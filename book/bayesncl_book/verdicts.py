@@ -16,7 +16,7 @@ MEASURES = {  # what a claim's column holds, and the form of its figures
     "consistency": ("SC", "{:.1f}%"),
     "retrieval_p5": ("neighbours of the same class", "{:.1f}%"),
     "gv.af_gv.mean": ("rank correlation", "{:.2f}"),
-    "prevalence_pass": ("activations that pass the gate", "{:.1f}%"),
+    "prevalence_pass": ("activations passed, by quarter of the features", "{:.1f}%"),
     "linear_top1": ("accuracy of a classifier on the backbone", "{:.1f}%"),
 }
 
@@ -37,7 +37,7 @@ def _row(claim: Claim) -> dict[str, str]:
     ours = [(arm, means[arm]) for arm in arms if arm in means]
     if column == "prevalence_pass":  # judged by a rank correlation, which hides how small the effect is
         passed = cause.passing(PAPERS_NETWORK.rows().query("arm == 'BayesNCL'"))
-        ours = [("least common quarter", passed.iloc[0]), ("commonest quarter", passed.iloc[-1])]
+        ours = [("least&nbsp;common", passed.iloc[0]), ("commonest", passed.iloc[-1])]
     reading = tables.verdict_text(verdict).splitlines()[0]
     return {
         "claim": claim.statement,

@@ -49,7 +49,7 @@ def check(v):
     )
     assert by_luck > hard / 2 > 5 and v.together > 0.98
     rare = v.means["gate_design"]["near_silent"]
-    assert min(v.hard_leads) > 0 and rare["BayesNCL"] > rare["soft"]
+    assert min(v.hard_leads) > 0 > interval(v.hard_leads)[1] and rare["BayesNCL"] > rare["soft"]
     assert sc["gate_design"]["depth 1"] < sc["gate_design"]["BayesNCL"] < sc["gate_design"]["depth 3"]
 
     added = {arm: value - sc["kl_weight"]["NCL"] for arm, value in sc["kl_weight"].items()}
