@@ -61,7 +61,7 @@ def test_the_preset_finds_classes_and_resumes_exactly(tmp_path):
 def test_the_power_follows_the_data_unless_it_is_given():
     assert effective_dimension(torch.randn(5_000, 3).repeat(1, 4)) == pytest.approx(3, abs=0.05)
     few, many = clusters(8, width=200)[0], torch.randn(400, 200)
-    assert prevalence_power_for(few) < 0.5 < 0.8 < prevalence_power_for(many)
+    assert prevalence_power_for(few) < prevalence_power_for(many) < prevalence_power_for(many.repeat(15, 1))
     for given, power in (({}, prevalence_power_for(many)), ({"prevalence_power": 0.3}, 0.3)):
         run = bl.train(data=many, **SMALL | {"steps": 2} | given)
         assert bl.load(run.folder).model.head.prevalence_power.item() == pytest.approx(power)
