@@ -9,14 +9,14 @@ from torch import Tensor
 from .losses import unit
 from .system import UserError
 
-ACTIVE = 1e-5  # a dimension is active on an image where its unit-length feature exceeds this in size
+ACTIVE = 1e-5  # the cut-off: a feature is active where its size, in a row of unit length, exceeds this
 MAX_TABLE_ENTRIES = 2**26
 CHUNK = 256  # rows at a time: small enough to stay in cache
 
 
 @dataclass(frozen=True)
 class Interpretability:
-    """Means over dimensions. They are NaN when no dimension is ever active."""
+    """Means over features. They are NaN when no feature is ever active."""
 
     consistency: float  # percent
     entropy_sum: float  # nats
@@ -27,9 +27,9 @@ class Interpretability:
 
 @dataclass(frozen=True)
 class PerDimension:
-    """Each is [K]. A score is NaN for a dimension that its cut-off drops."""
+    """Each is [K]. A score is NaN for a feature that its cut-off drops."""
 
-    support: Tensor  # images on which the dimension is active
+    support: Tensor  # images on which the feature is active
     top_class: Tensor
     consistency: Tensor  # percent
     entropy_sum: Tensor
@@ -57,7 +57,7 @@ def as_tensors(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def check_table(rows: int, dimensions: int, what: str = "classes, counted from 0,") -> None:
     if rows * dimensions > MAX_TABLE_ENTRIES:
         limit = f"{MAX_TABLE_ENTRIES:,}, the limit"
-        raise UserError(f"{rows} {what} times {dimensions} dimensions is more than {limit}")
+        raise UserError(f"{rows} {what} times {dimensions} features is more than {limit}")
 
 
 def unit_rows(features: Tensor) -> Iterator[Tensor]:
@@ -90,7 +90,7 @@ def share_passed(z: Tensor, mask: Tensor) -> Tensor:
 
 
 def top_share(counts: Tensor) -> Tensor:
-    """[classes, K] counts -> [K] percent of each dimension's images that its commonest class holds."""
+    """[classes, K] counts -> [K] percent of each feature's images that its commonest class holds."""
     return 100 * counts.amax(dim=0) / counts.sum(dim=0)
 
 
@@ -100,7 +100,7 @@ def _entropy(table: Tensor) -> Tensor:
 
 
 def per_dimension(features: Tensor, labels: Tensor) -> PerDimension:
-    """Semantic consistency and the three entropies of every dimension. Rows are scaled to unit length."""
+    """Semantic consistency and the three entropies of every feature. Rows are scaled to unit length."""
     counts, sums = class_tables(features, labels)
     class_sizes = torch.as_tensor(labels).cpu().long().bincount().clamp(min=1)[:, None]
     return PerDimension(

@@ -2,12 +2,14 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from browsers import browser, lab, lab_server  # noqa: F401
 from hypothesis import settings
 
 import bayesncl_lite as bl
+from bayesncl_lite.data import scenes
 from bayesncl_lite.system.locations import data_folder
 
 ROOT = Path(__file__).parent.parent
@@ -26,7 +28,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # These start first, so that no worker is left alone with a long file at the end.
-SLOW = ("test_book", "test_site", "jupyterlab", "test_devices", "test_studies", "test_safety", "test_install")
+SLOW = ("test_book", "test_site", "jupyterlab", "test_devices", "test_studies", "test_limits", "test_install")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -89,6 +91,16 @@ def tiny_run(tmp_path_factory, scratch_data_folder):
 
 
 @pytest.fixture
+def archive_run(tiny, tmp_path, monkeypatch):
+    """A run in `run`, trained on `train.npz`, beside `new.npz`. Their folder is the working directory."""
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(("train.npz", "new.npz")):
+        made = scenes.generate(60, seed=seed)
+        np.savez(name, images=made.images, labels=made.labels)
+    return bl.train(tiny, data="train.npz", out="run")
+
+
+@pytest.fixture
 def refused(capsys):
     """Run the command line on bad input, and return its one line of complaint."""
     from bayesncl_lite.cli import main
@@ -125,6 +137,7 @@ def forgetting_parts(monkeypatch):
 
     names, pretrained = {kind: list(each) for kind, each in config.PARTS.items()}, set(config.PRETRAINED)
     monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(bl.gates, "GATES", dict(bl.gates.GATES))
     yield
     for kind, each in config.PARTS.items():
         each[:] = names[kind]

@@ -71,8 +71,8 @@ def test_a_saved_run_is_an_ordinary_module_without_its_data(photos, tiny, tmp_pa
         run.encode(torch.zeros(2, 16, 16, 3, dtype=torch.uint8))
 
 
-def test_the_readmes_loop_learns():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    (loop,) = [code for code in re.findall(r"```python\n(.*?)```", readme, re.DOTALL) if "GatedHead" in code]
+def test_the_manuals_loop_learns():
+    page = (ROOT / "book/api.md").read_text(encoding="utf-8")
+    (loop,) = [code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "GatedHead" in code]
     exec(loop, names := {})
     assert names["loss"] < math.log(2 * len(names["x"]) - 1) - 2 and len(loop.splitlines()) <= 14

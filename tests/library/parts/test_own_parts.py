@@ -286,7 +286,7 @@ def test_heads_train_on_a_file_of_stored_views(tmp_path):
     run = bl.load(bl.train(data=tmp_path / "v.npz", **small).folder)
     assert torch.equal(run.encode().h, views[100:, 0]) and run.history.loss.iloc[-1] < run.history.loss[0]
     assert bl.evaluate(run)["knn_top1"] > 90 and bl.evaluate(run, batch_statistics=True)["density"] > 0
-    assert "top images" not in bl.report(run).read_text()
+    assert "<img" not in bl.report(run).read_text()
     assert json.loads((run.folder / "run.json").read_text())["frozen_weights"] == ""
     assert len(bl.train(data={"views": views, "labels": LABELS}, **small).data.test) == 30
     assert not torch.equal(bl.refit.refit_gate(run, steps=2).head.gate[2].bias, run.model.head.gate[2].bias)
