@@ -78,10 +78,8 @@ def plan(
         raise UserError("every arm takes the same seeds; give them as seeds=(0, 1, 2)")
     chosen = list(seeds) if isinstance(seeds, Iterable) else []
     configs = {}
-    for (
-        name,
-        own,
-    ) in arms.items():  # each reads the data itself, since it may need the pictures at another size
+    # Each arm reads the data itself, since it may need the pictures at another size.
+    for name, own in arms.items():
         settings = {**shared, **own}
         configs[name] = configured(starting_config(preset, settings), settings)
     jobs = [ArmRun(name, config.replace(seed=seed)) for seed in chosen for name, config in configs.items()]
@@ -142,7 +140,7 @@ class _Attempt:
 
     def note(self, done: int) -> None:
         self.done = max(self.done, done)
-        with writing_to(self.path.parent, "; set BAYESNCL_DATA"):
+        with writing_to(self.path.parent):
             write_atomically(self.path, json.dumps([str(self.runs), self.done]))
 
 

@@ -128,7 +128,7 @@ class Config:
         0.0, "standard deviation of the noise that training adds to the head's input", NOT_NEGATIVE
     )
     gelu_gradient: bool = setting(True, "give the features' ReLU the gradient of GELU")
-    active: int = setting(16, "dimensions that k-means or the autoencoder keeps for each image", POSITIVE)
+    active: int = setting(16, "features that k-means or the autoencoder keeps for each image", POSITIVE)
 
     temperature: float = setting(0.2, "tau of InfoNCE", POSITIVE)
     prior: float = setting(0.8, "rho, the prior chance of an open gate; Top-k keeps rho K", OPEN_UNIT)
@@ -187,7 +187,7 @@ class Config:
     blur: float = setting(0.5, "chance that a view is blurred", UNIT)
 
     snapshot_size: int = setting(5_000, "test images scored at each snapshot", POSITIVE)
-    snapshots: int = setting(10, "points of training at which each dimension is scored", between(1, 1_000))
+    snapshots: int = setting(10, "points of training at which each feature is scored", between(1, 1_000))
     probe_epochs: int = setting(50, "epochs of the linear probe", POSITIVE)
     probe_views: bool = setting(True, "train the linear probe on fresh crops and flips")
 
@@ -251,10 +251,8 @@ class Config:
         if name not in PRESETS:
             raise UserError(f"preset must be one of {', '.join(PRESETS)}; got {name!r}")
         recipe = PRESETS[name]
-        if name == "photos" and (changes.get("method", "ipw"), changes.get("head", "gated")) != (
-            "ipw",
-            "gated",
-        ):
+        is_ipw = changes.get("method", "ipw") == "ipw" and changes.get("head", "gated") == "gated"
+        if name == "photos" and not is_ipw:
             recipe = PHOTOS_WITHOUT_IPW
         return cls().replace(**(recipe | _with_precedence(changes)))
 

@@ -1,4 +1,4 @@
-"""The stages of the method, and the ways to switch dimensions off. Each function maps [N, K] to [N, K]."""
+"""The stages of the method, and the ways to switch features off. Each function maps [N, K] to [N, K]."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -33,7 +33,7 @@ def ungated(h: Tensor, u: Tensor) -> Encoding:
 
 
 def non_negative(u: Tensor) -> Tensor:
-    """ReLU's value with GELU's gradient, so that a silent dimension can come back."""
+    """ReLU's value with GELU's gradient, so that a dead feature can come back."""
     smooth = F.gelu(u)
     return F.relu(u).detach() + (smooth - smooth.detach())
 
@@ -56,22 +56,17 @@ def top_k(z: Tensor, k: int) -> Tensor:
     return torch.zeros_like(z).scatter(-1, z.topk(k, dim=-1).indices, 1.0)
 
 
-# How a learned gate's logits, and alpha, their sigmoid, become a mask.
+# How a learned gate's logits, and alpha, their sigmoid, become a mask. `register` adds to these.
 Gate = Callable[[Tensor, Tensor, bool], Tensor]
 GATES: dict[str, Gate] = {
     "ste": lambda logits, alpha, training: straight_through(alpha),
     "gumbel": lambda logits, alpha, training: gumbel(logits) if training else straight_through(alpha),
     "soft": lambda logits, alpha, training: alpha,
 }
-registered: dict[str, Gate] = {}
-
-
-def find(name: str) -> Gate:
-    return GATES[name] if name in GATES else registered[name]
 
 
 class Prevalence(nn.Module):
-    """For the two remedies: a running share of the images on which each of K dimensions is active."""
+    """For the two remedies: a running share of the images on which each of K features is active."""
 
     share: Tensor  # [K]
 
@@ -80,12 +75,12 @@ class Prevalence(nn.Module):
         self.register_buffer("share", torch.full((dimensions,), 0.5))
 
     def forward(self, z: Tensor, reweight: bool) -> Tensor:
-        """Track z [N, K]. With `reweight`, scale it so that a dot product weighs dimension k by 1 / share."""
+        """Track z [N, K]. With `reweight`, scale it so that a dot product weighs feature k by 1 / share."""
         if self.training:
             self.share.lerp_((z > 0).to(self.share.dtype).mean(dim=0), 0.05)
         return unit(z * self.share.clamp(min=0.01).rsqrt()) if reweight else z
 
     def prior(self, prior: float) -> Tensor:
-        """[K] priors: the rarest dimension gets `prior`, the commonest 1 - `prior`, the rest by rank."""
+        """[K] priors: the rarest feature gets `prior`, the commonest 1 - `prior`, the rest by rank."""
         rank = self.share.argsort(stable=True).argsort() / max(len(self.share) - 1, 1)
         return prior + (1 - 2 * prior) * rank

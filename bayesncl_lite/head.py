@@ -161,7 +161,7 @@ class GatedHead(Head):
         if self.gate is not None:
             logits = widen(self.gate(x.detach() if self.stop_gradient else x))
             alpha = logits.sigmoid()
-            mask = gates.find(self.gate_name)(logits, alpha, self.training)
+            mask = gates.GATES[self.gate_name](logits, alpha, self.training)
         elif self.method == "topk":
             alpha = mask = gates.top_k(z, max(1, int(self.prior * z.shape[1] + 1e-9)))
         else:

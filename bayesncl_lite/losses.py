@@ -45,9 +45,9 @@ def info_nce(z1: Tensor, z2: Tensor, temperature: float, normalise: bool = True)
 
 
 def bernoulli_kl(alpha: Tensor, prior: float | Tensor) -> Tensor:
-    """KL(Bernoulli(alpha) || Bernoulli(prior)), summed over dimensions and averaged over rows.
+    """KL(Bernoulli(alpha) || Bernoulli(prior)), summed over features and averaged over rows.
 
-    `alpha` is [N, K]; `prior` is a number, or [K] for one prior per dimension. Both are clamped to
+    `alpha` is [N, K]; `prior` is a number, or [K] for one prior per feature. Both are clamped to
     [0.01, 0.99], so a gate beyond those bounds gets no gradient from this term.
     """
     if not isinstance(prior, Tensor):

@@ -78,6 +78,6 @@ def image_rows(rows: Sequence[Tensor], labels: Sequence[str] = ()) -> Figure:
 
 
 def top_images(features: Tensor, images: Tensor, dimension: int, count: int = 10) -> Tensor:
-    """The images on which a dimension of features [N, K] is largest; fewer if it is seldom positive."""
+    """The images on which one of the features [N, K] is largest; fewer if it is seldom positive."""
     values, rows = features[:, dimension].topk(min(count, len(features)))
     return images[rows[values > 0]]

@@ -159,11 +159,11 @@ def audit_classes(
     """`audit` for features [N, K] and labels [N] that are already checked. The labels index `classes`."""
     labelled = Labelled(features, labels)
     each, controls, names = per_dimension(features, labels), labelled.each, np.array(classes)
-    alive = (each.support > 0).numpy()
+    not_dead = (each.support > 0).numpy()
     dimensions = pd.DataFrame(
         {
             **({"name": columns} if columns else {}),
-            "top_class": np.where(alive, names[each.top_class.numpy()], ""),
+            "top_class": np.where(not_dead, names[each.top_class.numpy()], ""),
             "support": each.support,
             "prevalence": each.support.double() / len(labels),
             "consistency": each.consistency,
@@ -187,7 +187,7 @@ def audit_classes(
         scores,
         dimensions,
         pd.DataFrame(controls.counts.long().numpy(), index=present),
-        _sentence(scores, int(alive.sum())),
+        _sentence(scores, int(not_dead.sum())),
         labels=names[labels.numpy()].tolist(),
         classes=by_class[labels.bincount().numpy() > 0],
         strongest_counts=pd.DataFrame(controls.strongest.long().numpy(), index=present),
@@ -205,8 +205,8 @@ def _best_features(labelled: Labelled, features: Tensor, labels: Tensor) -> pd.a
     return pd.arrays.IntegerArray(best.numpy(), mask=~fires.any(dim=1).numpy())
 
 
-def _sentence(scores: Scores, alive: int) -> str:
-    if not alive:
+def _sentence(scores: Scores, not_dead: int) -> str:
+    if not not_dead:
         return "No feature is active on any image, so there is nothing to score."
     selective = int(scores["selective"])
     words = []
@@ -225,15 +225,15 @@ def _sentence(scores: Scores, alive: int) -> str:
             f"where always naming the largest class gives {scores['majority_share']:.1f}%."
         )
     words.append(
-        f"Of the {alive} features that ever fire, {selective or 'none'} "
+        f"Of the {not_dead} features that ever fire, {selective or 'none'} "
         f"{'favours' if selective < 2 else 'favour'} a class by more than chance explains."
     )
     if scores["near_silent"]:
         words.append(
-            f"Features that fire on fewer than ten images ({scores['near_silent']} of {alive}) "
+            f"Features that fire on fewer than ten images ({scores['near_silent']} of {not_dead}) "
             "score highly in consistency whatever they encode."
         )
-    if scores["density"] * scores["dimensions"] / alive > 0.9:
+    if scores["density"] * scores["dimensions"] / not_dead > 0.9:
         words.append(
             "Nearly every entry is non-zero. Consistency counts non-zero entries, so it cannot tell these "
             "features from noise: rectify or threshold them first."

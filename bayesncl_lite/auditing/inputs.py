@@ -21,14 +21,12 @@ from ..readers.labels import (
     class_names,
     class_numbers,
     classes_among,
-    unescape_formula,
     warn_of_similar,
-    warn_of_unlabelled,
 )
 from ..readers.objects import is_table_of_vectors
 from ..readers.tables import INDEX_NAME, counts_up, file_and_key, is_label_name
 from ..system import UserError
-from ..system.formats import check_file
+from ..system.formats import check_file, unescape_formula
 
 SUFFIXES = (*archives.SUFFIXES, ".csv", ".tsv", ".txt")
 
@@ -162,5 +160,8 @@ def _class_numbers(names: list[str]) -> tuple[Tensor, tuple[str, ...]]:
     check_labels_repeat(names, "cannot audit")
     warn_of_similar(classes)
     numbers = class_numbers(names, classes)
-    warn_of_unlabelled(int((numbers < 0).sum()), "the features")
+    if count := int((numbers < 0).sum()):
+        warnings.warn(
+            f"{count:,} rows of the features have no label, or -1, and are not scored", stacklevel=2
+        )
     return numbers, classes

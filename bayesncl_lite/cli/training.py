@@ -73,7 +73,7 @@ def _import(arguments: argparse.Namespace) -> None:
     run = importing.import_checkpoint(*paths, **settings_of(arguments))
     config = run.config
     print(
-        f"Read {config.method} with {config.backbone} and {config.dimensions} dimensions, "
+        f"Read {config.method} with {config.backbone} and {config.dimensions} features, "
         f"for {config.image_size} px images with {config.normalisation}'s mean and standard deviation."
     )
     print(f"The run is in {run.folder}")

@@ -45,22 +45,22 @@ def is_present(name: str) -> bool:
 
 def download(name: str) -> Path:
     """Fetch CIFAR from the mirror or else the original host, and return the data folder."""
-    source, folder, faults = _source(name), data_folder(), list[str]()
+    source, folder, errors = _source(name), data_folder(), list[str]()
     with contextlib.suppress(RuntimeError):
         source(folder)  # it is unpacked already, and each file has the right checksum
         return folder
     archive, urls = folder / source.filename, [MIRROR + source.filename, source.url]
-    with writing_to(folder, "; set BAYESNCL_DATA"):
+    with writing_to(folder):
         while _md5(archive) != source.tgz_md5:
             if not urls:
-                raise UserError(f"could not download {name} ({'; '.join(faults)}); run it again to resume")
-            if faults:
-                print(f"{faults[-1]}. Trying {urls[0]}, which can take an hour.", file=messages())
+                raise UserError(f"could not download {name} ({'; '.join(errors)}); run it again to resume")
+            if errors:
+                print(f"{errors[-1]}. Trying {urls[0]}, which can take an hour.", file=messages())
             url = urls.pop(0)
             try:
                 _fetch(url, archive, source.tgz_md5)
             except (OSError, http.client.HTTPException) as error:
-                faults.append(f"{url}: {error}")
+                errors.append(f"{url}: {error}")
     source(folder, download=True)  # it finds the archive, and only unpacks it
     return folder
 

@@ -2,12 +2,13 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..legacy import OldRules
 from ..system import disk_arrays, hashing
 
 UNLABELLED = -1  # the label of an image that is trained on and left out of the scores
@@ -33,13 +34,15 @@ class ReadingRules:
     book_order: bool = True  # CIFAR in the order of the book's runs, not its file's
     levels: tuple[float, float] | None = None  # black and white, for over 8 bits; None asks the images
     preprocessing: Preprocessing | None = None  # of a pretrained backbone; see `readers.reading_for`
-    # The rest are true only for runs that earlier versions stored. `legacy` describes them.
-    oldest_rules: bool = False
-    folders_outrank_table: bool = False
-    old_names: bool = False
-    old_pixels: bool = False
-    old_split: bool = False
-    old_units: bool = False
+    old: OldRules | None = None  # of a run of format 1
+
+    @property
+    def is_oldest(self) -> bool:
+        return self.old is not None and self.old.oldest
+
+    def for_other_data(self) -> "ReadingRules":
+        """A model needs the pixels of its time, but not the order, labels and split of its own data."""
+        return replace(self, book_order=True, old=self.old and self.old._replace(own_data=False))
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,10 @@ class Split:
     def digest(self) -> str:
         """A hash of all the pixels, or of all the stored views."""
         values = self.images if self.views is None else self.views
-        return hashing.digest(
-            tuple(values.shape), self.content or hashlib.sha256(values.contiguous().numpy().data).hexdigest()
-        )
+        return hashing.digest(tuple(values.shape), self.content or hashing.of_tensors([values]))
 
     def subset(self, size: int) -> "Split":
-        """At most `size` images, as evenly spread over the classes as they allow. 0 keeps all."""
+        """At most `size` images, with as many of each class as possible. 0 keeps all."""
         if not 0 < size < len(self):
             return self
         return self.take(balanced_order(self.labels, len(self))[:size])

@@ -65,7 +65,7 @@ def nearest_within(x: Tensor, k: int, progress: bool = False) -> tuple[Tensor, T
 
 
 def _leaves(x: Tensor, rows: Tensor, size: int, generator: torch.Generator) -> Iterator[Tensor]:
-    """Cut `rows` in two along a random direction in which they spread, until no part has over `size`."""
+    """Cut `rows` in two along a random direction in which they vary, until no part has over `size`."""
     parts = math.ceil(len(rows) / size)
     if parts == 1:
         yield rows
@@ -78,9 +78,9 @@ def _leaves(x: Tensor, rows: Tensor, size: int, generator: torch.Generator) -> I
 
 
 def standardised(x: Tensor) -> Tensor:
-    """Each column with zero mean and unit spread, whatever its units were. A constant one becomes zero."""
-    spread, mean = torch.std_mean(x, dim=0)
-    return (x - mean).mul_(torch.where(spread > 0, 1 / spread, 0))
+    """Each column with zero mean and unit variance, whatever its units were. A constant one becomes zero."""
+    std, mean = torch.std_mean(x, dim=0)
+    return (x - mean).mul_(torch.where(std > 0, 1 / std, 0))
 
 
 def copy_groups(x: Tensor, progress: bool = False) -> Tensor:

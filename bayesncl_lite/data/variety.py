@@ -14,7 +14,7 @@ SIZES, HIGHEST_POWERS = (1_000, 5_000), (0.6, 0.85)
 
 
 def effective_dimension(h: Tensor) -> float:
-    """The number of directions in which rows [N, D] spread: the participation ratio of their correlations."""
+    """The number of directions in which rows [N, D] vary: the participation ratio of their correlations."""
     x = standardised(h[:: 1 + len(h) // SAMPLE_ROWS])
     covariance = x.T @ x / len(x)  # [D, D]
     return (covariance.trace().square() / covariance.square().sum()).nan_to_num(0).item()

@@ -14,7 +14,8 @@ from ..data.dataset import UNLABELLED
 from ..metrics import ACTIVE
 from ..readers import objects
 from ..readers.joining import Rows, paired
-from ..readers.source import warn_of_faults
+from ..readers.labels import class_numbers
+from ..readers.source import warn_of_images
 from ..runs.embedding import embed_all
 from ..runs.folder import Run
 from ..scoring.kinds import kinds_of
@@ -93,12 +94,11 @@ def of_audit(audit: Audit, images: object) -> Collection:
             rows.setdefault(name, []).append(row)
         for entry, pixels in source.squares(SIDE, ReadingRules()):
             yield from ((row, pixels) for row in rows.get(entry.name, ()))
-        warn_of_faults(source.skipped, [], "the images")
+        warn_of_images(source.skipped, [], "the images")
 
     classes, labels, scored = audit.class_counts.index.tolist(), None, None
     if classes:
-        numbers = {name: number for number, name in enumerate(classes)}
-        labels = torch.tensor([numbers.get(name, UNLABELLED) for name in audit.labels])
+        labels = class_numbers(audit.labels, classes)
         scored = (labels != UNLABELLED).nonzero()[:, 0]
     joined_by = columns or "position"
     return Collection(names, audit.features, pictures, labels, classes, scored, audit, joined_by=joined_by)

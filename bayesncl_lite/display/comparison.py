@@ -95,7 +95,7 @@ class Comparison:
                 "runs": str(len(rows)) if len(healthy) == len(rows) else f"{len(healthy)} of {len(rows)}"
             }
             means[arm] |= {
-                score.heading: _spread(healthy[name], score.places) for name, score in shown.items()
+                score.heading: _summary(healthy[name], score.places) for name, score in shown.items()
             }
         paired = {}
         for arm in (arm for arm in arms if arm != self.baseline):
@@ -155,7 +155,7 @@ def _collapsed(rows: pd.DataFrame) -> pd.Series:
     return rows.get("collapsed", pd.Series(0, rows.index)) == 1
 
 
-def _spread(values: pd.Series, places: int) -> str:
+def _summary(values: pd.Series, places: int) -> str:
     text = mean_and_spread(values, places).replace("\n", " ")
     return f"{text} ({values.count()})" if 0 < values.count() < len(values) else text
 

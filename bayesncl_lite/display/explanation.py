@@ -42,10 +42,8 @@ class Explanation(Explained):
     @property
     def sentence(self) -> str:
         table, closed = self.table(), int((self.encoding.mask <= 0.5).sum())
-        words, kind = (
-            [f"{len(table)} of the {self.encoding.z.shape[1]} features fire."],
-            kinds_of(self.encoding.g),
-        )
+        words = [f"{len(table)} of the {self.encoding.z.shape[1]} features fire."]
+        kind = kinds_of(self.encoding.g)
         if closed:
             blocked = int(table.blocked.sum())
             verb = "blocks" if blocked == 1 else "block"

@@ -1,7 +1,6 @@
 """`report`: one HTML page on which to browse, name and export the kinds of a run or of audited features."""
 
 import dataclasses
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -103,12 +102,11 @@ def _sections(collection: Collection) -> dict[str, Any]:
 def _about_run(run: Run, device: str, has_gate: bool) -> dict[str, Any]:
     scores = evaluate(run, device)
     of_gate = () if has_gate else [name for name, score in SCORES.items() if {"z", "mask"} & {*score.needs}]
-    # The browser keeps the typed names under this. It follows the run's content, so it survives a move.
-    identity = hashlib.sha256(b"".join((run.folder / name).read_bytes() for name in (MANIFEST, WEIGHTS)))
     return {
         "title": f"{method_name(run.config)} on {run.data.name}",
         "run": run,
-        "identity": identity.hexdigest()[:16],
+        # The browser keeps the typed names under this. It follows the run's content, so it survives a move.
+        "identity": hashing.of_files([run.folder / MANIFEST, run.folder / WEIGHTS]),
         "encoder": _encoder(run.config),
         "built_in": run.config.data in BUILT_IN,
         "settings": dataclasses.asdict(run.config),

@@ -53,9 +53,9 @@ def similarity(first: Tensor, second: Tensor, mask: Tensor) -> Tensor:
     return (unit(first * mask) * unit(second * mask)).sum(dim=-1)
 
 
-def contrast(g: Tensor, temperature: float = TEMPERATURE, renormalise: bool = True) -> Tensor:
+def contrast(g: Tensor, renormalise: bool = True) -> Tensor:
     """InfoNCE of gated rows [2N, K]. Without `renormalise` it compares them at the length the gate left."""
-    return info_nce(g[: len(g) // 2], g[len(g) // 2 :], temperature, renormalise)
+    return info_nce(g[: len(g) // 2], g[len(g) // 2 :], TEMPERATURE, renormalise)
 
 
 def loss(mask: Tensor, renormalise: bool = True) -> Tensor:

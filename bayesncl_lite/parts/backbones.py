@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ..config import Config
 
-# The mean and spread of red, green and blue.
+# The mean and standard deviation of red, green and blue.
 PIXELS = {
     "plain": ((0.45, 0.45, 0.45), (0.25, 0.25, 0.25)),
     "cifar10": ((0.4914, 0.4822, 0.4465), (0.247, 0.243, 0.261)),
@@ -22,12 +22,12 @@ def pixel_norm(config: Config) -> str:
 
 
 class Centre(nn.Module):
-    """Bring pixels to about zero mean and unit spread."""
+    """Bring pixels to about zero mean and unit variance."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        mean, spread = torch.tensor(PIXELS[pixel_norm(config)])[..., None, None]  # [3, 1, 1] each
-        self.mean, self.scale = nn.Buffer(mean, persistent=False), nn.Buffer(1 / spread, persistent=False)
+        mean, std = torch.tensor(PIXELS[pixel_norm(config)])[..., None, None]  # [3, 1, 1] each
+        self.mean, self.scale = nn.Buffer(mean, persistent=False), nn.Buffer(1 / std, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean).mul_(self.scale)

@@ -60,19 +60,19 @@ class Pretrained(nn.Module):
     """
 
     mean: Tensor
-    spread: Tensor
+    spread: Tensor  # the standard deviation, under the name that stored runs have for it
 
     def __init__(
         self,
         config: Config,
         network: nn.Module,
         mean: Sequence[float],
-        spread: Sequence[float],
+        std: Sequence[float],
         preprocessing: Preprocessing | None = None,
     ) -> None:
         super().__init__()
         self.size, self.network, self.preprocessing = config.image_size, network, preprocessing
-        for name, values in (("mean", mean), ("spread", spread)):
+        for name, values in (("mean", mean), ("spread", std)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1))
         self.requires_grad_(False).eval()
         image = torch.linspace(0, 1, 3 * self.size**2).view(1, 3, self.size, self.size)
@@ -126,9 +126,9 @@ def from_timm(config: Config) -> tuple[nn.Module, int]:
     options = {"img_size": config.image_size} if timm_description(config.backbone).fixed_input_size else {}
     with naming_load_errors(config.backbone):
         network = timm.create_model(name, pretrained=stored is None, num_classes=0, **options)
-    mean, spread = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
+    mean, std = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
     preprocessing = preprocessing_of(config.backbone) if stored is None else preprocessing_in(stored)
-    backbone = Pretrained(config, network, mean, spread, preprocessing)
+    backbone = Pretrained(config, network, mean, std, preprocessing)
     return backbone, backbone.width
 
 
@@ -138,7 +138,7 @@ def from_transformers(config: Config) -> tuple[nn.Module, int]:
     name, stored = config.backbone.removeprefix("hf:"), _stored()
     architecture = _architecture(config, stored or {})
     options = {"trust_remote_code": False, "dtype": torch.float32}
-    if stored is not None:  # the run's weights include the mean and the spread
+    if stored is not None:  # the run's weights include the mean and the standard deviation
         with naming_load_errors(config.backbone):
             network = _Pooled(library.AutoModel.from_config(architecture, **options))
         backbone = Pretrained(config, network, [0.0] * 3, [1.0] * 3, preprocessing_in(stored))
@@ -153,11 +153,11 @@ def from_transformers(config: Config) -> tuple[nn.Module, int]:
             unused.append("pooler.")
         if missing := sorted(key for key in loaded["missing_keys"] if not any(x in key for x in unused)):
             raise UserError(f"its files lack the weights {and_more(missing)}, which would be random")
-    mean, spread, reversed_colours = _normalisation(config.backbone)
+    mean, std, reversed_colours = _normalisation(config.backbone)
     if reversed_colours:  # put into the first layer, so that the run's weights carry it
         first = next(m for m in network.modules() if isinstance(m, nn.Conv2d) and m.in_channels == 3)
         first.weight.data = first.weight.data.flip(1)
-    backbone = Pretrained(config, network, mean, spread, preprocessing_of(config.backbone))
+    backbone = Pretrained(config, network, mean, std, preprocessing_of(config.backbone))
     return backbone, backbone.width
 
 
@@ -175,7 +175,7 @@ def _architecture(config: Config, stored: Description) -> Any:
 
 
 def _normalisation(backbone: str) -> tuple[list[float], list[float], bool]:
-    """The mean and spread of red, green and blue that a processor applies, and whether it reverses them."""
+    """A processor's mean and standard deviation of red, green and blue, and whether it reverses the three."""
 
     def centre(*colour: int) -> np.ndarray:
         pixels = processed(backbone, Image.new("RGB", (64, 64), colour))
@@ -184,8 +184,8 @@ def _normalisation(backbone: str) -> tuple[list[float], list[float], bool]:
     orange = np.array([200, 90, 30])
     black, white, found = centre(0, 0, 0), centre(255, 255, 255), centre(*orange.tolist())
     for order in (1, -1):
-        spread = 1 / (white - black)[::order]
-        mean = -black[::order] * spread
-        if np.allclose(found[::order] * spread + mean, orange / 255, atol=2e-3):
-            return mean.round(6).tolist(), spread.round(6).tolist(), order < 0
+        std = 1 / (white - black)[::order]
+        mean = -black[::order] * std
+        if np.allclose(found[::order] * std + mean, orange / 255, atol=2e-3):
+            return mean.round(6).tolist(), std.round(6).tolist(), order < 0
     raise UserError(f"the image processor of {backbone} does more to a colour than shift and scale it")

@@ -61,7 +61,7 @@ def register(kind: str, name: str, function: Callable, *, frozen: bool = False) 
     if kind == "backbone":
         (PRETRAINED.add if frozen else PRETRAINED.discard)(name)
     if kind == "gate":
-        gates.registered[name] = lambda logits, alpha, training: _check_shape(
+        gates.GATES[name] = lambda logits, alpha, training: _check_shape(
             function(logits, training), logits.shape, f"the gate {name!r}"
         )
     _registered[kind, name] = function

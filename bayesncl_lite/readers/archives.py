@@ -1,16 +1,15 @@
 """A user's images or embeddings in an archive: named arrays, from a file or from Python."""
 
+import itertools
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .. import legacy
-from ..data.dataset import ReadingRules
 from ..system import UserError, hashing
 from ..system.formats import check_file
 from . import arrays as array_files
@@ -18,7 +17,7 @@ from . import keys, pictures, tables
 from .arrays import Arrays, check_finite, is_matrix
 from .feature_table import features_of_frame
 from .joining import Rows, are_file_names, identifying
-from .labels import SeveralLabels, check_labels_repeat, class_names, classes_among
+from .labels import SeveralLabels, class_names, classes_among
 from .source import Entry, Source
 from .splitting import seeded_sides
 
@@ -56,18 +55,6 @@ def arrays_of_frame(frame: pd.DataFrame, where: object) -> Arrays:
 
 def _warn_of_several(key: str, where: object) -> None:
     warnings.warn(f"{key} in {where} has several labels for a row, so none is used", stacklevel=3)
-
-
-def read(path: Path, reading: ReadingRules) -> Source:
-    """The rows of a file, to train or to evaluate on."""
-    return _for_training(load(path), path, reading)
-
-
-def _for_training(arrays: Arrays, path: Path, reading: ReadingRules) -> Source:
-    source = source_of(arrays, path, reading, hashing.digest(hashing.stamp(path)))
-    if not source.divided:
-        check_labels_repeat([entry.label for entry in source.entries], path)
-    return source
 
 
 def views_width(path: Path) -> int | None:
@@ -123,23 +110,26 @@ def _names(arrays: Arrays, parts: Arrays) -> dict[str, list[str]]:
     return {title: [cell for names in each for cell in names[title]] for title in shared}
 
 
-def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: str = "") -> Source:
-    """The rows with their labels and names. Without a held-out array, a fifth of each class is held out."""
-    arrays = legacy.paired_keys_only(arrays) if reading.old_names else arrays
-    parts = keys.rows_of(arrays, "data", where)
-    first_key, first = next(iter(parts.items()))
-    width, files = None, []
-    if _holds_embeddings(first_key, first):
+def source_of(
+    arrays: Arrays, where: object, levels: pictures.Levels | None = None, images_under_any_key: bool = False
+) -> Source:
+    """The rows with their labels and names. Without a held-out array, a fifth of each class is held out.
+
+    `where` is the archive's path, if it has one. Pixels may be negative only if the run's `levels` are.
+    """
+    parts, files = keys.rows_of(arrays, "data", where), []
+    are_embeddings = _holds_embeddings(*next(iter(parts.items())))
+    if are_embeddings:
         parts = {key: _views(key, part, where) for key, part in parts.items()}
+        arrays = {key: array for key, array in arrays.items() if key not in keys.top_k_keys(arrays)} | parts
         width, *others = (part.shape[-1] for part in parts.values())
         if others and others[0] != width:
             raise UserError(f"{' and '.join(parts)} in {where} have the widths {width} and {others[0]}")
     elif all(part.dtype.kind == "U" and len(part.shape) == 1 for part in parts.values()):
         files = [Path(name) for part in parts.values() for name in np.asarray(part).tolist()]
-        signature = hashing.digest(signature, list(map(hashing.stamp, files)))
     else:
         for key, part in parts.items():
-            _check_images(key, part, where, reading)
+            _check_images(key, part, where, images_under_any_key)
     counts = [part.shape[0] for part in parts.values()]
     labels = _labels(arrays, parts, where) or [None] * sum(counts)
     divided = len(parts) == 2
@@ -147,37 +137,31 @@ def source_of(arrays: Arrays, where: object, reading: ReadingRules, signature: s
     entries = list(map(Entry, _row_names(arrays, parts), labels, sides))
     listed = keys.classes_of(arrays)
     classes = tuple(dict.fromkeys(listed)) if listed and any(labels) else classes_among(labels)
-    least = -math.inf if reading.levels and reading.levels[0] < 0 else 0
-
-    def deep(chosen: Iterable[str] = parts) -> Iterator[np.ndarray]:
-        for key in (key for key in chosen if not width and parts[key].dtype != np.uint8):
-            for image in parts[key]:
-                if image.dtype.kind == "f" and not least <= image.min() <= image.max() < math.inf:
-                    raise UserError(
-                        f"{key} in {where} must lie in 0..1 or run upwards from 0, but an image runs from "
-                        f"{image.min():g} to {image.max():g}; undo any normalisation"
-                    )
-                yield image
-
-    def rows() -> Iterator[np.ndarray]:
-        for key, part in parts.items():
-            own_white = reading.oldest_rules and part.dtype != np.uint16 and pictures.extent_of(deep([key]))
-            levels = pictures.levels_for(own_white or None, ReadingRules())
-            yield from (pictures.to_bytes(row, levels) if levels else row for row in part)
-
+    signature = hashing.digest(isinstance(where, Path) and hashing.stamp(where), *map(hashing.stamp, files))
     if files:
         return Source(
             entries, lambda: files, lambda: pictures.deep_images(files), classes, divided, signature
         )
-    return Source(entries, rows, deep, classes, divided, signature, width)
+
+    def rows() -> Iterator[np.ndarray]:
+        return itertools.chain(*parts.values())
+
+    if are_embeddings:
+        return Source(entries, rows, lambda: (), classes, divided, signature, list(parts.values()))
+    return Source(entries, rows, lambda: _deep_images(parts, where, levels), classes, divided, signature)
 
 
-def read_matrices(path: Path, reading: ReadingRules) -> tuple[Source, list[np.ndarray]]:
-    """A file of embeddings: its rows, and float32 [N, V, D] for each of its one or two arrays."""
-    arrays = legacy.paired_keys_only(load(path)) if reading.old_names else load(path)
-    parts = {key: _views(key, part, path) for key, part in keys.rows_of(arrays, "data", path).items()}
-    others = {key: array for key, array in arrays.items() if key not in keys.top_k_keys(arrays)}
-    return _for_training(others | parts, path, reading), list(parts.values())
+def _deep_images(parts: Arrays, where: object, levels: pictures.Levels | None) -> Iterator[np.ndarray]:
+    """Those of over 8 bits."""
+    least = -math.inf if levels and levels[0] < 0 else 0
+    for key in (key for key in parts if parts[key].dtype != np.uint8):
+        for image in parts[key]:
+            if image.dtype.kind == "f" and not least <= image.min() <= image.max() < math.inf:
+                raise UserError(
+                    f"{key} in {where} must lie in 0..1 or run upwards from 0, but an image runs from "
+                    f"{image.min():g} to {image.max():g}; undo any normalisation"
+                )
+            yield image
 
 
 def _holds_embeddings(key: str, rows: Any) -> bool:
@@ -235,13 +219,13 @@ def _row_names(arrays: Arrays, parts: Arrays) -> list[str]:
     return [f"{key}[{row}]" for key, part in parts.items() for row in range(part.shape[0])]
 
 
-def _check_images(key: str, array: Any, where: object, reading: ReadingRules) -> None:
+def _check_images(key: str, array: Any, where: object, any_key: bool) -> None:
     what, shape = f"{key} in {where}", list(array.shape)
     if array.dtype.hasobject:
         raise UserError(f"{what} holds Python objects, which are never unpickled; save a plain array")
     as_embeddings = "Embeddings are numbers [N, D]: pool them over tokens, or name an array [N, V, D] views"
     named = keys.stem_of(key) in ("embeddings", "features", "activations")
-    if named and array.dtype != np.uint8 and not reading.old_names:
+    if named and array.dtype != np.uint8 and not any_key:
         raise UserError(f"{what} is {array.dtype} {shape}. {as_embeddings}")
     coloured = len(shape) == 4 and (shape[3] in (1, 3, 4) or shape[1] in (1, 3, 4))
     if not (coloured or len(shape) == 3) or array.dtype.kind not in "buif" or 0 in shape:

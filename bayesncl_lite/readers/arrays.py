@@ -73,10 +73,10 @@ def stacked(rows: Iterable[Any], what: str) -> np.ndarray:
     shape = next((array.shape for array in found if array.ndim), ())
     for number, array in enumerate(found):
         if array.shape != shape:
-            fault = f"is shaped {list(array.shape)}" if array.ndim else "is missing"
+            problem = f"is shaped {list(array.shape)}" if array.ndim else "is missing"
             raise UserError(
                 f"the rows of {what} must all have one shape, {list(shape)}, "
-                f"but row {number} (counted from 0) {fault}"
+                f"but row {number} (counted from 0) {problem}"
             )
     return np.asarray(found)
 
@@ -90,10 +90,10 @@ def check_finite(values: np.ndarray, what: str) -> None:
     """`values` is [N, ...]. Only each row's extremes are tested, which NaN and infinity survive."""
     rows = values.reshape(len(values), -1)
     largest = np.finfo(np.float32).max
-    faulty = np.flatnonzero(~((rows.min(axis=1) >= -largest) & (rows.max(axis=1) <= largest)))
-    if faulty.size:
-        row = rows[faulty[0]]
+    bad_rows = np.flatnonzero(~((rows.min(axis=1) >= -largest) & (rows.max(axis=1) <= largest)))
+    if bad_rows.size:
+        row = rows[bad_rows[0]]
         column = np.flatnonzero(~(np.abs(row) <= largest))[0]
-        fault = "a value too large for float32" if np.isfinite(row[column]) else "NaN or infinity"
-        place = f"row {faulty[0]}, column {column % values.shape[-1]}"
-        raise UserError(f"{what} contain {fault}, first at {place} (counted from 0)")
+        problem = "a value too large for float32" if np.isfinite(row[column]) else "NaN or infinity"
+        place = f"row {bad_rows[0]}, column {column % values.shape[-1]}"
+        raise UserError(f"{what} contain {problem}, first at {place} (counted from 0)")

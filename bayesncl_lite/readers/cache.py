@@ -25,7 +25,6 @@ from ..system.hashing import digest, hash_of
 # Given the places of the missing keys, it yields the place and the array of each that it can compute.
 Compute = Callable[[list[int]], Iterable[tuple[int, np.ndarray]]]
 INDEX_LINE = re.compile(rb"^(\w+) (\d+) (\w{16})$", re.MULTILINE)
-ADVICE = "; set BAYESNCL_DATA"
 
 
 class Store:
@@ -60,7 +59,7 @@ class Store:
         return open_mapped(self.rows_file, (size // self.row_bytes, *self.shape), self.dtype)
 
     def missing(self, keys: Sequence[str], among: list[int] | None = None) -> list[int]:
-        """The places of the keys that have no sound array. A key that repeats is missing only once."""
+        """The places of the keys that have no intact array. A key that repeats is missing only once."""
         self._read_index()
         stored, missing = self._mapped().numpy(), dict[str, int]()
         for place in range(len(keys)) if among is None else among:
@@ -73,14 +72,14 @@ class Store:
     def _read_index(self) -> None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.index_file.open("rb") as file:
             file.seek(self.index_bytes_read)
-            lines = file.read().rpartition(b"\n")[0]  # the last line may still be in the writing
+            lines = file.read().rpartition(b"\n")[0]  # the last line may still be being written
             self.index_bytes_read += len(lines)
             for key, row, values_hash in INDEX_LINE.findall(lines):
                 self.index[key.decode()] = int(row), values_hash.decode()
 
     def _append(self, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
         with (
-            writing_to(self.folder, ADVICE),
+            writing_to(self.folder),
             self.rows_file.open("ab") as rows,
             self.index_file.open("a", encoding="ascii", newline="\n") as index,
         ):

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..data.dataset import ReadingRules, Split
+from ..data.dataset import Split
 from ..data.neighbours import EXACT_ROWS, copy_groups
 from ..losses import unit
 from ..system import hashing
@@ -59,11 +59,9 @@ def sketches(split: Split) -> Tensor:
     return found
 
 
-def groups_of(whole: Split, path: Path, reading: ReadingRules) -> Tensor:
+def groups_of(whole: Split, path: Path) -> Tensor:
     """[N]: a number for each image of the set at `path`. Copies and near copies share one."""
     _, firsts, exact = np.unique(whole.hashes or (), return_index=True, return_inverse=True)
-    if reading.old_split:
-        return torch.from_numpy(exact)
 
     def search() -> list[int]:
         rows = sketches(whole) if whole.views is None else whole.views[:, 0]

@@ -47,8 +47,8 @@ def read_features(path: Path, key: str) -> Rows:
         with np.errstate(over="ignore"):
             parsed = tables.parse_row([cells[c] for c in columns], decimal)
         if parsed is None or not np.isfinite(parsed).all():
-            bad = next(c for c in columns if _fault(cells[c], decimal))
-            raise table.error(row.line, f"column {bad + 1} has {_fault(cells[bad], decimal)}")
+            bad = next(c for c in columns if _problem(cells[c], decimal))
+            raise table.error(row.line, f"column {bad + 1} has {_problem(cells[bad], decimal)}")
         values.frombytes(parsed.tobytes())
         for column in index:
             names[column_name(header, column)].append(cells[column])
@@ -68,7 +68,7 @@ def _has_only_numbers(rows: list[list[str]], column: int) -> bool:
 
 
 def _is_feature(table: Table, first_line: int, header: list[str], column: int) -> bool:
-    """Whether a column with few numbers is a feature with faulty cells, and not notes or padding."""
+    """Whether a column with few numbers is a feature with bad cells, and not notes or padding."""
     rows = table if column >= table.usual_width else table.head
     cells = set(filter(None, (table.padded(row)[column] for row in rows if row.line >= first_line)))
     if any(tables.is_number(cell) and cell.lower() not in tables.MISSING for cell in cells):
@@ -131,7 +131,7 @@ def _refuse_split_decimals(table: Table, start: int, columns: list[int]) -> None
                 raise table.error(line, f"{cell} looks like a number cut at a decimal comma; use semicolons")
 
 
-def _fault(cell: str, decimal: str) -> str:
+def _problem(cell: str, decimal: str) -> str:
     value = tables.parse(cell, decimal)
     if value is None and tables.is_number(cell):
         return f"{cell}, but earlier numbers use {decimal!r} for decimals"

@@ -1,5 +1,6 @@
 """Find the images in a folder, and read their classes and splits from where they lie."""
 
+import dataclasses
 import hashlib
 import os
 import re
@@ -7,13 +8,12 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar
 
-from ..data.dataset import ReadingRules
 from ..system import UserError, and_more, hashing
 from ..system.formats import read_lines
 from . import pictures
-from .image_labels import relabelled
+from .image_labels import Labeller
 from .keys import HELD_OUT
 from .labels import classes_among, sorted_classes
 from .source import Entry, Source
@@ -38,10 +38,12 @@ RAW_SUFFIXES = {
 Found = list[tuple[Path, str | None]]  # files with their class names
 
 
-def for_training(folder: Path, classes_file: str, table: str, reading: ReadingRules) -> Source:
+def for_training(
+    folder: Path, classes_file: str, table: str, layout_type: type["Layout"], labeller: Labeller
+) -> Source:
     """The images to train and to evaluate on, shuffled."""
     wanted = _wanted_classes(Path(classes_file)) if classes_file else set()
-    layout = _Layout(wanted, bool(table), reading.oldest_rules)
+    layout = layout_type(wanted, bool(table))
     _warn_of_raw_files(folder)
     root = _unwrapped(folder, wanted)
     train, *held_out = layout.splits(root)
@@ -50,7 +52,7 @@ def for_training(folder: Path, classes_file: str, table: str, reading: ReadingRu
         raise _no_images(train)
     parts |= {other: layout.images(other, {label for _, label in parts[train]}) for other in held_out}
     if table:
-        parts = _with_table(parts, root, table, wanted, reading)
+        parts = _with_table(parts, root, table, wanted, labeller)
     classes, test = {label for _, label in parts[train]}, []
     for other in held_out:
         if parts[other] and any(label for _, label in parts[other]) == any(classes):
@@ -67,7 +69,7 @@ def for_training(folder: Path, classes_file: str, table: str, reading: ReadingRu
 
 
 def _with_table(
-    parts: dict[Path, Found], root: Path, table: str, wanted: set[str], reading: ReadingRules
+    parts: dict[Path, Found], root: Path, table: str, wanted: set[str], labeller: Labeller
 ) -> dict[Path, Found]:
     """The same images with the labels of the table, or of a table in each split."""
     tables = {Path(table): [pair for found in parts.values() for pair in found]}
@@ -76,7 +78,7 @@ def _with_table(
         tables = {path: found for path, found in own.items() if file_and_key(path)[0].exists()} or tables
     in_folders = {_name(path, root): label for found in parts.values() for path, label in found}
     names = {path: [_name(file, root) for file, _ in found] for path, found in tables.items()}
-    labels = relabelled(in_folders, names, reading)
+    labels = labeller.relabel(in_folders, names)
     parts = {split: [(path, labels[_name(path, root)]) for path, _ in parts[split]] for split in parts}
     return {split: [pair for pair in parts[split] if not wanted or pair[1] in wanted] for split in parts}
 
@@ -91,7 +93,7 @@ def for_embedding(path: Path) -> Source:
     files = list(_walk(path))
     if not files:
         raise _no_images(path)
-    layout = _Layout(set())
+    layout = Layout(set())
     with warnings.catch_warnings(action="ignore"):  # advice on layouts is for training
         labels = dict(pair for split in layout.splits(_unwrapped(path, ())) for pair in layout.images(split))
     complete = all(labels.get(file) for file in files)
@@ -174,26 +176,27 @@ def _unwrapped(folder: Path, classes: Collection[str | None]) -> Path:
     return folder
 
 
-def _split_name(name: str) -> tuple[str, str]:
-    """The word for a split in a folder's name, and what else the name says."""
-    name = name.lower()
-    found = re.search("|".join(sorted(TRAIN + HELD_OUT, key=len, reverse=True)), name)
-    return (found[0], FILLERS.sub("", name[: found.start()] + name[found.end() :])) if found else ("", name)
-
-
-class _Layout(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Layout:
     """Reads subfolders as splits and classes."""
 
     wanted: set[str]  # the classes to use, if not all
     has_table: bool = False
-    oldest_rules: bool = False
+    image_places: ClassVar[tuple] = ((), ("images",))  # within a class folder
+
+    def split_name(self, name: str) -> tuple[str, str]:
+        """The word for a split in a folder's name, and what else the name says."""
+        name = name.lower()
+        found = re.search("|".join(sorted(TRAIN + HELD_OUT, key=len, reverse=True)), name)
+        return (found[0], FILLERS.sub("", name.replace(found[0], "", 1))) if found else ("", name)
+
+    def top_of(self, split: Path, classes: Collection[str | None]) -> Path:
+        """The folder that holds a split's classes."""
+        return _unwrapped(split, classes)
 
     def splits(self, root: Path) -> list[Path]:
         """The training folder, then the held-out ones. Without those, a folder `train` is a class."""
-        named = {
-            child: (child.name.lower(), "") if self.oldest_rules else _split_name(child.name)
-            for child in _children(root)[0]
-        }
+        named = {child: self.split_name(child.name) for child in _children(root)[0]}
         trains = [child for child, (word, _) in named.items() if word in TRAIN]
         train = min(trains, key=lambda child: len(child.name), default=None)
         rest = named[train][1] if train else ""  # train_station and test_tube are classes
@@ -209,7 +212,7 @@ class _Layout(NamedTuple):
 
     def images(self, split: Path, known: set[str | None] | None = None) -> Found:
         """The images of one split. `known` holds the training split's classes, if this is another split."""
-        folder = split if self.oldest_rules else _unwrapped(split, known or self.wanted)
+        folder = self.top_of(split, known or self.wanted)
         folders, loose = _children_with_images(folder)
         picked = [child for child in folders if _text(child.name) in self.wanted]
         found: Found = [(path, _text(child.name)) for child in picked or folders for path in _walk(child)]
@@ -218,8 +221,7 @@ class _Layout(NamedTuple):
                 raise UserError(f"{folder} has no images of class {and_more(sorted(missing))}")
             return found if picked else []
         if known is None:
-            places = [()] if self.oldest_rules else [(), ("images",)]
-            direct = sum(path.parts[len(folder.parts) + 1 : -1] in places for path, _ in found)
+            direct = sum(path.parts[len(folder.parts) + 1 : -1] in self.image_places for path, _ in found)
             few_loose = len(loose) <= max(1, len(found) // 10)
             by_class = len(folders) > 1 and few_loose and 2 * direct >= len(found)
             if len(folders) > 1 and not (by_class or self.has_table):

@@ -16,7 +16,7 @@ Names = Mapping[str, Sequence[str]]  # the columns that may name the rows, by th
 # A column of numbers with no heading, or with one of these, holds positions and not ids.
 _POSITION = re.compile(r"((column|array|index) )?(\d+|#|no\.?|index|idx|row|unnamed: ?0)", re.I)
 _FILE_HEADING = re.compile(r"(column|array) (.*_)?(file|file_?name|path|image|img)s?", re.I)
-_IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})($|[?#])", re.I)  # a URL may go on
+_IMAGE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})($|[?#])", re.I)  # a URL may continue
 
 
 class Rows(NamedTuple):
@@ -89,15 +89,15 @@ def _order(found: Join, ours: Sequence[str], theirs: Sequence[str], what: str, m
     misplaced = [row for row, each in enumerate(found.rows) if row not in each]
     if not misplaced and len(ours) == len(theirs):
         return list(range(len(ours)))
-    faulty = [row for row, each in enumerate(found.rows) if len(each) != 1] if may_join else misplaced
-    if may_join and not faulty:
+    unmatched = [row for row, each in enumerate(found.rows) if len(each) != 1] if may_join else misplaced
+    if may_join and not unmatched:
         return [row for (row,) in found.rows]
     counters = counts_up(ours) + counts_up(theirs)
     shuffled = any(_are_numbers(x) and list(x) != sorted(x, key=int) for x in (ours, theirs))
     unrelated = not found.found if may_join else found.found < len(ours)
-    if not faulty or counters == 2 or (counters and unrelated and not shuffled):
+    if not unmatched or counters == 2 or (counters and unrelated and not shuffled):
         return []
-    row = faulty[0]
+    row = unmatched[0]
     beside = f"; row {row + 1} there is {theirs[row]!r}" if row < len(theirs) else ""
     raise UserError(
         f"the features and the {what} list different rows, or list them in different orders: "

@@ -14,7 +14,6 @@ from torch import Tensor
 
 from ..data.dataset import UNLABELLED
 from ..system import UserError, messages
-from ..system.formats import escape_formula
 
 
 class SeveralLabels(UserError):
@@ -74,11 +73,6 @@ def check_labels_repeat(labels: Sequence[str | None], where: object) -> None:
         raise UserError(f"{where}: all {len(labels)} labels differ, so they name rows and not classes")
 
 
-def unescape_formula(text: str) -> str:
-    """The inverse of `escape_formula`."""
-    return text[1:] if text and escape_formula(text[1:]) == text else text
-
-
 def class_numbers(names: Iterable[str | None], classes: Sequence[str]) -> Tensor:
     """[N]: each name's place in `classes`, or UNLABELLED."""
     number: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
@@ -87,7 +81,7 @@ def class_numbers(names: Iterable[str | None], classes: Sequence[str]) -> Tensor
 
 @functools.cache
 def say_once(text: str) -> None:
-    """A command reads its data several times, but should say where the labels came from only once."""
+    """A command reads its data several times, but should describe the labels only once."""
     print(text, file=messages())
 
 
@@ -98,8 +92,3 @@ def warn_of_similar(classes: Iterable[str]) -> None:
         first = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
         if first != name:
             warnings.warn(f"{first!r} and {name!r} are counted as different classes", stacklevel=3)
-
-
-def warn_of_unlabelled(count: int, where: object) -> None:
-    if count:
-        warnings.warn(f"{count:,} rows of {where} have no label, or -1, and are not scored", stacklevel=2)

@@ -9,7 +9,7 @@ from ..config import BUILT_IN, Config
 from ..data import cifar, scenes
 from ..data.dataset import Dataset, ReadingRules, Split, balanced_order, proportional_order
 from ..system import UserError
-from . import archives, own_data, splitting
+from . import archives, old_runs, own_data, splitting
 from .preprocessing import preprocessing_of
 from .tables import Table
 
@@ -55,7 +55,7 @@ def load_all(config: Config, reading: ReadingRules) -> Split:
 def reading_for(config: Config, reading: ReadingRules | None = None) -> ReadingRules:
     """`reading` with the preprocessing of the backbone, unless it has one or is that of an old run."""
     reading = reading or ReadingRules()
-    if reading.preprocessing or reading.old_pixels:
+    if reading.preprocessing or reading.old:
         return reading
     return dataclasses.replace(reading, preprocessing=preprocessing_of(config.backbone))
 
@@ -76,10 +76,12 @@ def _read(config: Config, reading: ReadingRules, record: splitting.SplitRecord |
     if config.data in BUILT_IN:
         return dataclasses.replace(_built_in(config, reading), reading=reading)
     own = _own(config, reading)
+    if reading.old and reading.old.keeps_split:
+        return old_runs.split(own)
     # Holding out is for the scores that need labels, and is too late for labels that come after training.
     for_labels = bool(own.classes) and not (record and not record["test"])
-    needs_test = for_labels or own.source.divided or reading.old_split
-    dataset = own.split(needs_test) if needs_test or config.holdout else own.unsplit()
+    needs_test = for_labels or own.source.divided
+    dataset = own.split(own.near_copies(), needs_test) if needs_test or config.holdout else own.unsplit()
     return splitting.scorable(dataset, own.path, needs_test)
 
 
@@ -87,9 +89,14 @@ def _own(config: Config, reading: ReadingRules) -> own_data.OwnData:
     path = Path(config.data).expanduser()
     if not path.exists():
         raise UserError(f"data must be {', '.join(BUILT_IN)} or a path that exists; got {config.data!r}")
-    if not archives.views_width(path):
+    if not (path.is_dir() or archives.is_archive(path)):
+        kinds = f"{', '.join(archives.SUFFIXES[:-1])} or {archives.SUFFIXES[-1]}"
+        raise UserError(f"data must be a folder of images or a file that ends in {kinds}; got {path}")
+    source_at = old_runs.source_at if reading.old else own_data.source_at
+    source = source_at(path, config, reading)
+    if not source.matrices:
         reading = reading_for(config, reading)
-    return own_data.read(path, config, stored_side(config, reading), reading)
+    return own_data.read(path, source, stored_side(config, reading), reading)
 
 
 def _built_in(config: Config, reading: ReadingRules) -> Dataset:
@@ -107,7 +114,10 @@ def read_cifar(name: str) -> Dataset:
     path = cifar.archive_path(name)
     if not path.exists():
         return cifar.read_download(name)
-    return cifar.read_archive(name) or own_data.read(path, Config(), cifar.SIDE, ReadingRules()).split()
+    if ready := cifar.read_archive(name):
+        return ready
+    own = _own(Config(data=str(path), image_size=cifar.SIDE), ReadingRules())
+    return own.split(own.near_copies())
 
 
 def _with_class_names(data: Dataset, config: Config) -> Dataset:

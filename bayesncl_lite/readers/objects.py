@@ -19,10 +19,10 @@ from torch.utils.data import Dataset, IterableDataset, Subset
 
 from ..config import Config
 from ..data.dataset import ReadingRules
-from ..system import UserError, hashing
+from ..system import UserError
 from ..system.files import replacing, writing_to
 from ..system.locations import data_folder
-from . import archives, folders, keys, pictures
+from . import archives, folders, keys, old_runs, pictures
 from .arrays import Arrays, dense, is_matrix, stacked
 from .feature_table import features_of_frame, vector_columns
 from .labels import as_array, class_names
@@ -58,9 +58,9 @@ def as_file(data: Any, config: Config, reading: ReadingRules | None = None) -> s
         if archive.testzip() is None:
             return path
     with warnings.catch_warnings(action="ignore"):  # check it before saving; reading it later will warn
-        _ = archives.source_of(arrays, "the data", reading).extent
+        _ = archives.source_of(arrays, "the data", reading.levels).extent
     with (
-        writing_to(path.parent, "; set BAYESNCL_DATA"),
+        writing_to(path.parent),
         replacing(path) as file,
         zipfile.ZipFile(file, "w") as archive,
     ):
@@ -72,14 +72,15 @@ def as_file(data: Any, config: Config, reading: ReadingRules | None = None) -> s
 
 def source_of(data: Any, side: int, reading: ReadingRules) -> Source:
     """One image file, every image below a folder, or the rows of an archive or of Python objects."""
-    reading = dataclasses.replace(reading, old_names=False)  # this is not the run's own data
-    if not isinstance(data, str | os.PathLike):
-        gatherer = _Gatherer(lambda image: pictures.shrunk(image, side, reading))
-        return archives.source_of(gatherer.arrays(data), "the data", reading)
-    path = Path(data).expanduser()
-    if archives.is_archive(path):
-        return archives.source_of(archives.load(path), path, reading, hashing.digest(hashing.stamp(path)))
-    return folders.for_embedding(path)
+    where: Path | str = "the data"
+    if isinstance(data, str | os.PathLike):
+        where = Path(data).expanduser()
+        if not archives.is_archive(where):
+            return folders.for_embedding(where)
+        arrays = archives.load(where)
+    else:
+        arrays = _Gatherer(lambda image: pictures.shrunk(image, side, reading)).arrays(data)
+    return old_runs.with_old_levels(archives.source_of(arrays, where, reading.levels), arrays, reading)
 
 
 def paths_in(data: Any) -> list[Path]:

@@ -2,18 +2,19 @@
 
 import dataclasses
 import functools
-import hashlib
 import warnings
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..config import Config
 from ..data.dataset import Dataset, ReadingRules, Split, joined
-from ..system import UserError, hashing
+from ..system import hashing
 from . import archives, copies, decoding, folders, splitting
-from .labels import class_numbers
+from .image_labels import Labeller
+from .labels import check_labels_repeat, class_numbers
 from .source import Entry, Source
 
 
@@ -35,14 +36,15 @@ class OwnData:
     def unsplit(self) -> Dataset:
         return self._dataset(self.whole, self.whole.take(torch.arange(0)))
 
-    def split(self, hold_out: bool = True) -> Dataset:
-        """As the user divided it, or else with a fifth held out. Each image knows its near copies."""
-        groups = copies.groups_of(self.whole, self.path, self.reading)
+    def near_copies(self) -> Tensor:
+        return copies.groups_of(self.whole, self.path)
+
+    def split(self, groups: Tensor, hold_out: bool = True) -> Dataset:
+        """As the user divided it, or else with a fifth held out. Copies share a number in `groups` [N]."""
         if len(self.parts) == 2:
             each = zip(self.parts, groups.split([len(part) for part in self.parts]), strict=True)
             return self._dataset(*(dataclasses.replace(part, groups=numbers) for part, numbers in each))
-        as_listed = self.source.divided or self.reading.oldest_rules
-        is_test = splitting.held_out_rows(self.source, self.entries, groups.tolist(), as_listed) & hold_out
+        is_test = splitting.held_out_rows(self.source, self.entries, groups.tolist()) & hold_out
         whole = dataclasses.replace(self.whole, groups=groups)
         return self._dataset(whole.where(~is_test), whole.where(is_test))
 
@@ -51,19 +53,19 @@ class OwnData:
         return Dataset(name, _with_content(train), _with_content(test), self.classes, (), self.reading)
 
 
-def read(path: Path, config: Config, side: int, reading: ReadingRules) -> OwnData:
+def source_at(path: Path, config: Config, reading: ReadingRules) -> Source:
+    if path.is_dir():
+        return folders.for_training(path, config.classes, config.labels, folders.Layout, Labeller())
+    return archives.source_of(archives.load(path), path, reading.levels)
+
+
+def read(path: Path, source: Source, side: int, reading: ReadingRules) -> OwnData:
     """Pictures become squares of `side`."""
-    if not (path.is_dir() or archives.is_archive(path)):
-        kinds = f"{', '.join(archives.SUFFIXES[:-1])} or {archives.SUFFIXES[-1]}"
-        raise UserError(f"data must be a folder of images or a file that ends in {kinds}; got {path}")
-    if archives.views_width(path):
-        source, matrices = archives.read_matrices(path, reading)
-        entries, parts, classes = source.entries, list(map(_embeddings, matrices)), source.classes
+    if path.is_file() and not source.divided:
+        check_labels_repeat([entry.label for entry in source.entries], path)
+    if source.matrices:
+        entries, parts, classes = source.entries, list(map(_embeddings, source.matrices)), source.classes
     else:
-        if path.is_dir():
-            source = folders.for_training(path, config.classes, config.labels, reading)
-        else:
-            source = archives.read(path, reading)
         images, entries, reading = decoding.decoded(source, path, side, reading)
         present = {entry.label for entry in entries}
         parts, classes = [images], tuple(name for name in source.classes if name in present)
@@ -88,4 +90,4 @@ def _embeddings(views: np.ndarray) -> Split:
 def _with_content(split: Split) -> Split:
     if split.content:
         return split
-    return dataclasses.replace(split, content=hashlib.sha256(split.images.numpy().data).hexdigest())
+    return dataclasses.replace(split, content=hashing.of_tensors([split.images]))

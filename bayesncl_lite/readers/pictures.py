@@ -22,6 +22,7 @@ from ..system import UserError, hashing
 
 Picture = Path | Image.Image | np.ndarray  # an array is [H, W], [H, W, C] or [C, H, W]
 Extent = tuple[float, float, bool]  # of pictures of over 8 bits: least and largest value, and whether floats
+Levels = tuple[float, float]  # the values of black and white
 MAX_PIXELS = 80_000_000
 MAX_JPEG_PIXELS = 250_000_000  # it is decoded straight to a smaller size
 # Only these are opened, whatever a file is called: some of Pillow's other readers run outside programs.
@@ -55,15 +56,15 @@ def extent_of(images: Iterable[np.ndarray]) -> Extent | None:
     return min(lows), max(highs), any(floats)
 
 
-def levels_for(extent: Extent | None, reading: ReadingRules) -> tuple[float, float] | None:
-    """The values of black and white: the run's if they fit, or else the narrowest usual range that does."""
-    if extent is None or reading.oldest_rules:
+def levels_for(extent: Extent | None, of_run: Levels | None = None) -> Levels | None:
+    """Black and white: the run's if they fit, or else the narrowest usual range that does."""
+    if extent is None:
         return None
     low, top, floats = extent
     usual = [1, 255] if floats else [1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16))]
     white = next((float(white) for white in usual if top <= white + 1e-3), top)
-    if reading.levels and top <= 2 * reading.levels[1] and not (floats and white == 1 < reading.levels[1]):
-        return reading.levels
+    if of_run and top <= 2 * of_run[1] and not (floats and white == 1 < of_run[1]):
+        return of_run
     return min(0.0, low), white
 
 
@@ -96,29 +97,29 @@ def square(picture: Picture, side: int, reading: ReadingRules) -> np.ndarray:
         image = _from_values(picture, reading)
     if image.has_transparency_data:
         image = image.convert("RGBA")
-        ground = "black" if _is_light(image) and not reading.old_pixels else "white"
-        image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
+        background = legacy.BACKGROUND if reading.old else _background_for(image)
+        image = Image.alpha_composite(Image.new("RGBA", image.size, background), image)
     return np.asarray(_squared(image.convert("RGB"), side, reading))
 
 
 def shrunk(image: Image.Image, side: int, reading: ReadingRules) -> np.ndarray:
     """`square`, except that an image of over 8 bits keeps its values, to be scaled with its whole set."""
-    if reading.oldest_rules or not _is_deep(image):
+    if reading.is_oldest or not _is_deep(image):
         return square(image, side, reading)
     values = np.asarray(_upright(image))
     small = _squared(Image.fromarray(values.astype(np.float32)), side, reading)
     return np.asarray(small).clip(values.min(), values.max()).astype(values.dtype.type)
 
 
-def _is_light(image: Image.Image) -> bool:
-    """Whether the visible part of an RGBA image is nearly white."""
+def _background_for(image: Image.Image) -> str:
+    """White, unless the visible part of the RGBA image is nearly white."""
     visible = ImageStat.Stat(image.convert("L"), mask=image.getchannel("A"))
-    return visible.sum[0] > LIGHT * visible.count[0]
+    return "black" if visible.sum[0] > LIGHT * visible.count[0] else "white"
 
 
 def _upright(image: Image.Image) -> Image.Image:
     image.load()
-    with contextlib.suppress(Exception):  # damaged EXIF data leaves the pixels usable
+    with contextlib.suppress(Exception):  # damaged EXIF data leaves the pixels intact
         return ImageOps.exif_transpose(image)
     return image
 
@@ -129,17 +130,16 @@ def _from_values(values: np.ndarray, reading: ReadingRules) -> Image.Image:
         values = values[..., 0] if values.shape[2] == 1 else values
     if values.dtype == np.uint8:
         return Image.fromarray(values)
-    levels = reading.levels or levels_for(extent_of([values]), reading)
-    if reading.oldest_rules:
-        levels = legacy.oldest_levels(_finite(values))
-    return Image.fromarray(to_bytes(values, levels))
+    if reading.is_oldest:
+        return Image.fromarray(to_bytes(values, legacy.oldest_levels(_finite(values))))
+    return Image.fromarray(to_bytes(values, reading.levels or levels_for(extent_of([values]))))
 
 
 def _squared(image: Image.Image, side: int, reading: ReadingRules) -> Image.Image:
     """The central square, or the whole picture squeezed into one."""
     wanted, longer, shorter = reading.preprocessing, max(image.size), min(image.size)
     if wanted is None:
-        squeeze_above = legacy.squeeze_above(reading.oldest_rules) if reading.old_pixels else SQUEEZE_ABOVE
+        squeeze_above = reading.old.squeeze_above if reading.old else SQUEEZE_ABOVE
         if longer > squeeze_above * shorter:
             return image.resize((side, side), Image.Resampling.BICUBIC)
         return ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)

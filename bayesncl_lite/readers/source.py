@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -32,33 +32,46 @@ class Source:
     classes: tuple[str, ...] = ()  # in the order of their numbers
     divided: bool = False  # the user has chosen the splits
     signature: str = ""  # changes when the files do
-    width: int | None = None  # D, if the rows are stored views and not pictures
-    skipped: dict[str, str] = field(default_factory=dict)  # what `squares` could not read, and why
-    dark: list[str] = field(default_factory=list)  # what it found nearly black
+    matrices: Sequence[np.ndarray] = ()  # of embeddings: float32 [N, V, D] for each of one or two arrays
+    skipped: dict[str, str] = field(default_factory=dict)  # what `decode` could not read, and why
+    dark: list[str] = field(default_factory=list)  # what `squares` found nearly black
+
+    @property
+    def width(self) -> int | None:
+        """D, if the rows are embeddings and not pictures."""
+        return self.matrices[0].shape[2] if self.matrices else None
 
     @functools.cached_property
     def extent(self) -> Extent | None:
         return extent_of(self.deep())
 
-    def squares(self, side: int, reading: ReadingRules) -> Iterator[tuple[Entry, np.ndarray]]:
-        """Each image that can be read, as uint8 [side, side, 3]."""
-        reading, count = replace(reading, levels=levels_for(self.extent, reading)), len(self.entries)
-        with progress_bar(count, "reading images", show=count > 500, unit="image") as bar:
-            for entry, pixels in zip(self.entries, decode_all(self.pictures(), side, reading), strict=True):
+    def decode(
+        self, rows: Collection[int], side: int, reading: ReadingRules
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each of `rows` that can be read, in order, with its pixels as uint8 [side, side, 3]."""
+        reading = replace(reading, levels=levels_for(self.extent, reading.levels))
+        chosen = (picture for row, picture in enumerate(self.pictures()) if row in rows)
+        with progress_bar(len(rows), "reading images", show=len(rows) > 500, unit="image") as bar:
+            for row, pixels in zip(sorted(rows), decode_all(chosen, side, reading), strict=True):
                 bar.update()
                 if isinstance(pixels, str):
-                    self.skipped[entry.name] = pixels
-                    continue
-                if is_dark(pixels):
-                    self.dark.append(entry.name)
-                yield entry, pixels
+                    self.skipped[self.entries[row].name] = pixels
+                else:
+                    yield row, pixels
+
+    def squares(self, side: int, reading: ReadingRules) -> Iterator[tuple[Entry, np.ndarray]]:
+        """Each image that can be read, without the cache."""
+        for row, pixels in self.decode(range(len(self.entries)), side, reading):
+            if is_dark(pixels):
+                self.dark.append(self.entries[row].name)
+            yield self.entries[row], pixels
 
 
 def is_dark(pixels: np.ndarray) -> bool:
     return bool(pixels.max() <= NEARLY_BLACK)
 
 
-def warn_of_faults(skipped: dict[str, str], dark: list[str], where: object, full_list: object = None) -> None:
+def warn_of_images(skipped: dict[str, str], dark: list[str], where: object, full_list: object = None) -> None:
     """Name the unreadable files (only the first few, if a file has the full list) and the dark ones."""
     shown = list(skipped.items())[: LISTED_SKIPS if full_list else None]
     for name, cause in shown:

@@ -10,7 +10,7 @@ import torch
 
 from ..data.dataset import UNLABELLED, Dataset, Split, joined
 from ..system import UserError
-from .labels import warn_of_unlabelled
+from .labels import say_once
 from .source import Entry, Source
 
 TEST_EVERY = 5
@@ -32,10 +32,10 @@ def seeded_sides(labels: Sequence[str | None]) -> list[str]:
     return sides
 
 
-def held_out_rows(source: Source, entries: list[Entry], groups: list[int], as_listed: bool) -> torch.Tensor:
-    """[N] bool. Unless the sides are taken `as_listed`, copies stay together and the unlabelled train."""
+def held_out_rows(source: Source, entries: list[Entry], groups: list[int]) -> torch.Tensor:
+    """[N] bool. Unless the user chose the split, copies stay together and the unlabelled are trained on."""
     classes, counts = set(source.classes), Counter[str | None]()
-    if as_listed:
+    if source.divided:
         sides = [entry.split or _next_side(counts, entry.label) for entry in entries]
         return torch.tensor([side == "test" for side in sides], dtype=torch.bool)
     side_of_group: dict[int, str] = {}
@@ -51,7 +51,9 @@ def scorable(dataset: Dataset, where: object, needs_test: bool) -> Dataset:
     """Without the test images that have no label or are copies of training images."""
     train, test = dataset.train, dataset.test
     if train.labels is not None and test.labels is not None:
-        warn_of_unlabelled(int((torch.cat([train.labels, test.labels]) == UNLABELLED).sum()), where)
+        unlabelled = int((torch.cat([train.labels, test.labels]) == UNLABELLED).sum())
+        if unlabelled:
+            say_once(f"{unlabelled:,} rows of {where} have no label, so they are not scored.")
     if len(train) < 2 or (needs_test and not len(test)):
         raise UserError(
             f"{where} has too few readable images that differ: {len(train)} for training and {len(test)} "

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import Tensor
 
 from ..system import UserError, disk_arrays, hashing
@@ -71,10 +70,7 @@ def save_backbone(folder: Path, weights: dict[str, Tensor]) -> None:
 
 
 def _checksum(tensors: dict[str, Tensor], metadata: dict[str, str]) -> str:
-    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
-    for name in sorted(tensors):
-        digest.update(tensors[name].detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+    return hashing.of_tensors((tensors[key] for key in sorted(tensors)), json.dumps(metadata, sort_keys=True))
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -16,7 +16,7 @@ from torch import Tensor
 from ..data import Split
 from ..model import Encoder
 from ..readers import load_all, objects, stored_side
-from ..readers.source import Entry, Source, warn_of_faults
+from ..readers.source import Entry, Source, warn_of_images
 from ..scoring.kinds import kinds_of
 from ..system import UserError, disk_arrays, hardware, outputs
 from ..system.files import replacing
@@ -99,7 +99,7 @@ def embed(run: Run | str | Path, images: Any, device: str = "auto") -> Embedding
     if not entries:
         name, cause = next(iter(source.skipped.items()))
         raise UserError(f"{where} has no readable image ({name}: {cause})")
-    warn_of_faults(source.skipped, source.dark, where)
+    warn_of_images(source.skipped, source.dark, where)
     labels = [entry.label for entry in entries if entry.label is not None]
     features, gates, alpha, h, z = (stage[: len(entries)] for stage in stages)
     names = [entry.name for entry in entries]

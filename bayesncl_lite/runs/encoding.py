@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -23,6 +24,9 @@ from ..system import UserError, hardware, hashing, progress_bar
 from . import feature_cache
 
 BATCH_PIXELS = 2**18
+MAX_HALF_ERROR = 0.03  # of `_rounding_error`; DINOv2's is below 0.02 in bf16
+
+_half_errors: weakref.WeakKeyDictionary[nn.Module, float] = weakref.WeakKeyDictionary()
 
 
 @contextlib.contextmanager
@@ -76,11 +80,30 @@ def _resized(model: Encoder, images: Tensor) -> Tensor:
     return torch.from_numpy(np.stack(squares)).to(images.device)
 
 
+def _precision(model: Encoder) -> torch.dtype:
+    """That of the run. Under `auto`, a pretrained backbone that half precision would spoil gets float32."""
+    dtype = hardware.choose_precision(model.config.precision, model.device)
+    if model.config.precision != "auto" or dtype == torch.float32 or preprocessing(model) is None:
+        return dtype
+    if model.backbone not in _half_errors:
+        _half_errors[model.backbone] = _rounding_error(model, dtype)
+    return dtype if _half_errors[model.backbone] <= MAX_HALF_ERROR else torch.float32
+
+
+def _rounding_error(model: Encoder, dtype: torch.dtype) -> float:
+    """The relative error in the features of a fixed image or of its negative, whichever is larger."""
+    image = feature_cache.fixed_image(model.config.image_size)
+    batch = plain_views(model, torch.cat([image, 255 - image])).to(model.device)
+    with evaluating(model):
+        exact = model.backbone(batch)
+        with hardware.autocast(model.device, dtype):
+            rounded = model.backbone(batch)
+    return ((rounded - exact).norm(dim=1) / exact.norm(dim=1)).max().item()
+
+
 def _plain_precision(model: Encoder) -> torch.dtype:
-    """A large pretrained encoder is most of a user's wait, so it runs in the run's precision."""
-    if preprocessing(model) is None:
-        return torch.float32
-    return hardware.choose_precision(model.config.precision, model.device)
+    """Only a pretrained backbone, which is most of a user's wait, encodes plain views in half precision."""
+    return torch.float32 if preprocessing(model) is None else _precision(model)
 
 
 def backbone_features(model: Encoder, images: Tensor) -> Tensor:
@@ -206,7 +229,7 @@ def view_features(model: Encoder, split: Split, progress: bool = True) -> Tensor
     def reference(image: Tensor) -> Tensor:
         return _encode_views(model, stored.apply(image, stored.draws_for(0)), torch.float32)
 
-    dtype = hardware.choose_precision(config.precision, device)
+    dtype = _precision(model)
     settings = (stored.recipe, preprocessing(model), str(dtype))
     store = feature_cache.store_for(model.backbone, settings, reference, side)
     return _cached(model, store, stored.keys(), views_at, dtype, progress)

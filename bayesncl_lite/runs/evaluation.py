@@ -118,11 +118,7 @@ def _of_run(run: Run, settings: dict[str, Any], needs_backbone: bool) -> tuple[E
             model = copy.copy(run.model if needs_backbone else run.model_for(*filter(len, (train, test))))
             model.config = model.config.replace(**changed)
             return model, dataclasses.replace(run.data, train=train, test=test)
-    reading = run.reading
-    if other:  # the model needs the pixels of its time, but not the splits and labels
-        reading = dataclasses.replace(
-            reading, book_order=True, old_split=False, old_names=False, folders_outrank_table=False
-        )
+    reading = run.reading.for_other_data() if other else run.reading
     model, data = _with_data(run.model, settings, reading)
     return model, without_seen(data, run.images_seen, model.config)
 

@@ -1,6 +1,5 @@
 """Where a frozen backbone's features are kept. An encoder is known by its weights and by what it computes."""
 
-import hashlib
 import itertools
 import json
 import weakref
@@ -25,10 +24,10 @@ def store_for(backbone: nn.Module, settings: tuple, encode: Callable[[Tensor], T
 
     If a change of code has made the same weights compute something else, that gets another store.
     """
-    name = hashing.digest(_weights_hash(backbone), settings)
+    name = hashing.digest(hashing.of_tensors([*backbone.parameters(), *backbone.buffers()]), settings)
     known = _references.setdefault(backbone, {})
     if name not in known:
-        known[name] = encode(_fixed_image(side))
+        known[name] = encode(fixed_image(side))
     reference, numbers = known[name], itertools.count()
     while True:
         store = Store("features", f"{name}-{next(numbers)}", reference.shape, np.float32)
@@ -48,14 +47,7 @@ def read_if_complete(address: str, keys: Sequence[str]) -> Tensor | None:
     return None if store.missing(keys) else store.read(keys)
 
 
-def _weights_hash(backbone: nn.Module) -> str:
-    weights = hashlib.sha256()
-    for tensor in itertools.chain(backbone.parameters(), backbone.buffers()):
-        weights.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
-    return weights.hexdigest()
-
-
-def _fixed_image(side: int) -> Tensor:
+def fixed_image(side: int) -> Tensor:
     """uint8 [1, side, side, 3], with smooth parts, edges and fine detail."""
     y, x, channel = torch.meshgrid(torch.arange(side), torch.arange(side), torch.arange(3), indexing="ij")
     return ((x * y * (channel + 1) * 512 // side**2 + 85 * channel + x * y % 7 * 5) % 256).byte()[None]

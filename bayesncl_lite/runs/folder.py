@@ -6,14 +6,13 @@ sketches.safetensors     for a user's data: a few numbers for each training imag
 history.csv              a row for each finished epoch
 weights.safetensors      the encoder, with its self-check in the file's metadata
 backbone.safetensors     a pretrained backbone, which weights.safetensors then leaves out
-dynamics.safetensors     AF, GV and SC of each dimension, as "<epoch>.<name>"
+dynamics.safetensors     AF, GV and SC of each feature, as "<epoch>.<name>"
 checkpoint.safetensors   history, weights, dynamics and optimiser in one file; only while unfinished
 """
 
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import json
 import math
 import os
@@ -38,8 +37,8 @@ from ..readers.copies import Seen
 from ..readers.splitting import SplitRecord, unseen
 from ..scoring.collapse import features_collapsed, loss_collapsed
 from ..scoring.dynamics import correlations
-from ..system import UserError, hardware
-from ..system.formats import escape_formula, read_own_csv, read_tensors
+from ..system import UserError, hardware, hashing
+from ..system.formats import read_own_csv, read_tensors, unescape_formula
 from ..system.locations import MODELS
 from . import feature_cache, self_check
 from .encoding import encode, encode_features, head_stages, split_features
@@ -99,7 +98,7 @@ class Run:
         if not path.exists():
             return pd.DataFrame({"epoch": []})
         rows = read_own_csv(path, HISTORY_COLUMNS if self.config.epochs else ["epoch"], [])
-        return rows.rename(columns=lambda name: name[1:] if escape_formula(name[1:]) == name else name)
+        return rows.rename(columns=unescape_formula)
 
     @property
     def finished(self) -> bool:
@@ -147,8 +146,7 @@ class Run:
 
     def weights_digest(self) -> str:
         """A hash of the weights."""
-        files = [self.folder / WEIGHTS, *self.folder.glob(BACKBONE)]
-        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+        return hashing.of_files([self.folder / WEIGHTS, *self.folder.glob(BACKBONE)])
 
     def backbone_weights(self) -> dict[str, Tensor]:
         """The state dict of the backbone."""
@@ -232,8 +230,10 @@ class Run:
     def reading(self) -> ReadingRules:
         """How the run's images are read. A run that an earlier version stored keeps the rules of its time."""
         levels, preprocessing = self.manifest.get("levels"), preprocessing_in(self.description)
-        old = legacy.reading_rules(self.manifest)
-        return ReadingRules(levels=levels and tuple(levels), preprocessing=preprocessing, **old)
+        book_order = self.manifest.get("book_order", False)
+        return ReadingRules(
+            book_order, levels and tuple(levels), preprocessing, legacy.rules_of(self.manifest)
+        )
 
     @property
     def split_record(self) -> SplitRecord | None:

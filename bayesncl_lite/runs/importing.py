@@ -97,7 +97,7 @@ def _described(weights: Weights, settings: dict[str, Any], path: Path) -> Config
         "dimensions": len(weights["projector.2.weight"]),
         "gate_depth": depth or Config.gate_depth,
     }
-    # Fresh crops for the probe would take hours on a CPU.
+    # Fresh crops for the linear probe would take hours on a CPU.
     usual = {"method": method, "epochs": 0, "probe_views": False}
     config = Config.preset("paper-cifar" if small else "paper-imagenet100", **shape | usual | settings)
     return config.replace(normalisation=pixel_norm(config))

@@ -36,7 +36,7 @@ class Job:
     @functools.cached_property
     def standardiser_epsilon(self) -> float | None:
         """For a user's embeddings, batch norm's 1e-5 is taken relative to their least variance."""
-        if self.data.train.views is None or not self.config.standardise or self.data.reading.old_units:
+        if self.data.train.views is None or not self.config.standardise or self.data.reading.old:
             return None
         variances = self.data.train.views.var(dim=(0, 1))
         return 1e-5 * min(variances[variances > 0].tolist(), default=1.0)

@@ -10,14 +10,13 @@ from torch import Tensor, nn
 from ..data.neighbours import nearest
 from ..system import hardware
 
+VOTERS = 20
 BATCH = 256
 
 
-def knn_accuracy(
-    train: Tensor, train_labels: Tensor, test: Tensor, test_labels: Tensor, k: int = 20
-) -> float:
-    """Top-1 in percent. The k nearest training rows vote, each with weight exp(cosine / 0.07)."""
-    cosines, indices = nearest(test, train, k)
+def knn_accuracy(train: Tensor, train_labels: Tensor, test: Tensor, test_labels: Tensor) -> float:
+    """Top-1 in percent. The nearest training rows vote, each with weight exp(cosine / 0.07)."""
+    cosines, indices = nearest(test, train, VOTERS)
     votes = cosines.new_zeros(len(test), int(train_labels.max()) + 1)
     votes.scatter_add_(1, train_labels[indices], (cosines / 0.07).exp())
     return 100 * (votes.argmax(dim=1) == test_labels).float().mean().item()
@@ -28,7 +27,7 @@ def retrieval_precision(
 ) -> list[float]:
     """For each k, the percent of an image's k nearest other images that have its class.
 
-    Only the `dimensions` dimensions with the largest summed feature are kept. Without any feature, NaN.
+    Only as many features as `dimensions` are kept, those with the largest sums. If all are zero, NaN.
     """
     if not features.any():
         return [math.nan] * len(ks)
@@ -50,8 +49,8 @@ def linear_probe(
 
     `fresh_features`, if given, maps row numbers to the features of new views of those training images.
     """
-    mean, spread = train.mean(dim=0), train.std(dim=0, correction=0)
-    spread = spread.clamp(min=0.01 * spread.mean().item() + 1e-12)  # a dead unit must not be blown up
+    mean, std = train.mean(dim=0), train.std(dim=0, correction=0)
+    std = std.clamp(min=0.01 * std.mean().item() + 1e-12)  # a constant input must not be blown up
     classes = int(max(train_labels.max(), test_labels.max())) + 1
     with hardware.seeded(train.device, 0), hardware.isolated():
         classifier = nn.Linear(train.shape[1], classes, device=train.device)
@@ -61,9 +60,9 @@ def linear_probe(
             for rows in torch.randperm(len(train), device=train.device).split(BATCH):
                 features = fresh_features(rows) if fresh_features else train[rows]
                 optimizer.zero_grad()
-                F.cross_entropy(classifier((features - mean) / spread), train_labels[rows]).backward()
+                F.cross_entropy(classifier((features - mean) / std), train_labels[rows]).backward()
                 optimizer.step()
                 schedule.step()
     with torch.no_grad():
-        hits = classifier((test - mean) / spread).topk(min(5, classes)).indices == test_labels[:, None]
+        hits = classifier((test - mean) / std).topk(min(5, classes)).indices == test_labels[:, None]
     return 100 * hits[:, 0].float().mean().item(), 100 * hits.any(dim=1).float().mean().item()

@@ -18,9 +18,9 @@ def blank_share(g: Tensor) -> float:
 
 
 def features_collapsed(g: Tensor) -> bool:
-    """Whether hardly a dimension of [N, K] is ever active, many images have none, or all look the same."""
-    live = int(support(g).count_nonzero())
-    if live <= max(2, min(g.shape[1], 256) // 20) and live < g.shape[1]:
+    """Whether hardly a feature of [N, K] is ever active, many images have none, or all look the same."""
+    not_dead = int(support(g).count_nonzero())
+    if not_dead <= max(2, min(g.shape[1], 256) // 20) and not_dead < g.shape[1]:
         return True
     blank = blank_share(g)
     if blank > MOST_BLANK:

@@ -1,4 +1,4 @@
-"""Checks on semantic consistency, which gives 100% to a dimension that is active on a single image."""
+"""Checks on semantic consistency, which gives 100% to a feature that is active on a single image."""
 
 import numbers
 from dataclasses import dataclass
@@ -21,18 +21,18 @@ class ConsistencyControls:
 
     consistency_shuffled: float  # with the labels permuted
     consistency_excess: float  # consistency minus that
-    consistency_supported: float  # over dimensions active on at least `min_support` images
+    consistency_supported: float  # over features active on at least `min_support` images
     consistency_held_out: float  # class chosen on half of the images, scored on the other half
-    purity: float  # over usable dimensions, on the `purity_images` images where each is largest
+    purity: float  # over working features, on the `purity_images` images where each is largest
     purity_shuffled: float  # with the labels permuted
-    usable: int  # dimensions active on at least that many images
-    near_silent: int  # dimensions active on 1 to 9 images
+    usable: int  # features active on at least that many images
+    near_silent: int  # features active on 1 to 9 images
     density: float  # share of all entries that are active
 
 
 @dataclass(frozen=True)
 class DimensionControls:
-    """Scores are [K], and NaN where a dimension has too few images to be scored."""
+    """Scores are [K], and NaN where a feature has too few images to be scored."""
 
     support: Tensor
     consistency: Tensor
@@ -51,10 +51,8 @@ def purity_images(labels: Tensor) -> int:
     return min(PURITY_IMAGES, max(2, int(sizes[sizes > 0].median())))
 
 
-def dimension_controls(
-    features: Tensor, labels: Tensor, repeats: int = 10, seed: int = 0
-) -> DimensionControls:
-    """Each dimension's consistency, beside its mean over `repeats` permutations and `repeats` splits."""
+def dimension_controls(features: Tensor, labels: Tensor, repeats: int = 10) -> DimensionControls:
+    """Each feature's consistency, beside its mean over `repeats` permutations and `repeats` splits."""
     features, labels = as_tensors(features, labels)
     labels = labels.cpu()
     top = purity_images(labels)
@@ -71,7 +69,7 @@ def dimension_controls(
         table = torch.zeros(classes, active.shape[1], dtype=torch.float64)
         return table.scatter_add_(0, groups[strongest], torch.ones_like(strongest).double())
 
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(0)
     shuffled, held_out, purity_shuffled = [], [], []
     for _ in range(repeats):
         order = torch.randperm(len(labels), generator=generator)
@@ -81,14 +79,14 @@ def dimension_controls(
         first, second = count(labels + classes * half, 2 * classes).chunk(2)
         held_out += [_scored(first, second), _scored(second, first)]
     counts = count(labels, classes)
-    unusable = counts.sum(dim=0) < top
+    not_working = counts.sum(dim=0) < top
     return DimensionControls(
         support=counts.sum(dim=0).long(),
         consistency=top_share(counts),
         shuffled=torch.stack(shuffled).mean(dim=0),
         held_out=torch.stack(held_out).nanmean(dim=0),
-        purity=top_share(among_strongest(labels)).masked_fill(unusable, torch.nan),
-        purity_shuffled=torch.stack(purity_shuffled).mean(dim=0).masked_fill(unusable, torch.nan),
+        purity=top_share(among_strongest(labels)).masked_fill(not_working, torch.nan),
+        purity_shuffled=torch.stack(purity_shuffled).mean(dim=0).masked_fill(not_working, torch.nan),
         strongest=among_strongest(labels),
         counts=counts,
         purity_images=top,
@@ -96,7 +94,7 @@ def dimension_controls(
 
 
 def _active_and_strongest(features: Tensor, top: int) -> tuple[Tensor, Tensor]:
-    """Which entries are active [N, K], and the rows [top, K] where each dimension is largest."""
+    """Which entries are active [N, K], and the rows [top, K] where each feature is largest."""
     # Ties, as in binary features, would otherwise go to neighbouring rows, which often share a class.
     order = torch.randperm(len(features), generator=torch.Generator().manual_seed(0))
     active = torch.empty(features.shape, dtype=torch.bool)
@@ -110,14 +108,14 @@ def _active_and_strongest(features: Tensor, top: int) -> tuple[Tensor, Tensor]:
 
 
 def _scored(choose_on: Tensor, score_on: Tensor) -> Tensor:
-    """Tied classes share the choice, so a dimension that is silent in `choose_on` scores as a guess does."""
+    """Tied classes share the choice, so a feature that never fires in `choose_on` scores as a guess does."""
     present = (choose_on + score_on).sum(dim=1, keepdim=True) > 0
     best = ((choose_on == choose_on.amax(dim=0)) & present).double()
     return 100 * (best / best.sum(dim=0) * score_on).sum(dim=0) / score_on.sum(dim=0)
 
 
 def summarise(each: DimensionControls, images: int, min_support: int = MIN_SUPPORT) -> ConsistencyControls:
-    """Means over the dimensions that are ever active."""
+    """Means over the features that are ever active."""
     return ConsistencyControls(
         consistency_shuffled=each.shuffled.nanmean().item(),
         consistency_excess=(each.consistency - each.shuffled).nanmean().item(),

@@ -1,4 +1,4 @@
-"""Detection: how well one dimension finds each class. It is sparse probing with a single dimension."""
+"""Detection: how well one feature finds each class. It is sparse probing with a single feature."""
 
 from dataclasses import dataclass
 
@@ -14,8 +14,8 @@ BLOCK_ENTRIES = 2**22
 class Detection:
     """Average precisions in percent. A class of fewer than two images has NaN."""
 
-    by_class: Tensor  # [classes] of the dimension that the other half of the images chose
-    precision: Tensor  # [classes, K] of every dimension, as a mean over the two halves
+    by_class: Tensor  # [classes] of the feature that the other half of the images chose
+    precision: Tensor  # [classes, K] of every feature, as a mean over the two halves
 
     @property
     def mean(self) -> float:
@@ -23,7 +23,7 @@ class Detection:
 
 
 def average_precision(features: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """[classes, K]: each dimension of [N, K] ranks the images, and each class is looked for in turn.
+    """[classes, K]: each feature of [N, K] ranks the images, and each class is looked for in turn.
 
     It is the mean, over a class's images, of that class's share of the images that rank at least as high.
     Tied images, such as all the zeros, thus count together, whatever their order.
@@ -46,7 +46,7 @@ def _at_least_as_high(values: Tensor) -> Tensor:
 def detection(features: Tensor, labels: Tensor, shuffled: bool = False) -> Detection:
     """For features [N, K], whose rows are scaled to unit length, and class numbers [N].
 
-    Half of each class's images choose its best dimension, the other half score it, and then the two swap.
+    Half of each class's images choose its best feature, the other half score it, and then the two swap.
     `shuffled` permutes the labels first, which gives the chance level.
     """
     features, labels = as_tensors(features, labels)

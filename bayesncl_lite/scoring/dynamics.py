@@ -1,4 +1,4 @@
-"""Activation frequency (AF), gradient variance (GV) and consistency (SC) of each dimension in training."""
+"""Activation frequency (AF), gradient variance (GV) and consistency (SC) of each feature in training."""
 
 import math
 
@@ -15,12 +15,12 @@ GV_DEFINITIONS = {
     "gv": "variance of dL/du over the rows of a batch, averaged over the epoch",
     "gv_steps": "variance over the epoch's steps of dL/du summed over the batch",
     "gv_z": "variance of dL/dz over the rows of a batch, averaged over the epoch",
-    "gv_active": "variance of dL/du over only the rows on which the dimension is active",
+    "gv_active": "variance of dL/du over only the rows on which the feature is active",
 }
 
 
 def snapshot_epochs(epochs: int, count: int) -> set[int]:
-    """`count` evenly spread epochs, counted from 1 and ending at the last; all of them in a shorter run."""
+    """`count` evenly spaced epochs, counted from 1 and ending at the last; all of them in a shorter run."""
     return {math.ceil(epochs * point / count) for point in range(1, count + 1)}
 
 
@@ -84,11 +84,13 @@ def activity(g: Tensor, labels: Tensor | None) -> dict[str, Tensor]:
 
 
 def correlations(snapshot: dict[str, Tensor], gv: str = "gv") -> dict[str, float]:
-    """Spearman's AF-GV, AF-SC and GV-SC over the dimensions that are ever active; NaN where undefined."""
+    """Spearman's AF-GV, AF-SC and GV-SC over the features that are ever active; NaN where undefined."""
     from scipy.stats import spearmanr  # slow to import
 
-    alive = snapshot["af"] > 0
-    columns = {name: snapshot[key][alive].numpy() for name, key in (("af", "af"), ("gv", gv), ("sc", "sc"))}
+    not_dead = snapshot["af"] > 0
+    columns = {
+        name: snapshot[key][not_dead].numpy() for name, key in (("af", "af"), ("gv", gv), ("sc", "sc"))
+    }
 
     def spearman(x: np.ndarray, y: np.ndarray) -> float:
         known = np.isfinite(x) & np.isfinite(y)

@@ -15,7 +15,7 @@ from .controls import ConsistencyControls, DimensionControls, dimension_controls
 from .detection import Detection, detection
 
 RETRIEVAL_NEIGHBOURS = (1, 3, 5, 10)
-FALSE_ALARM = 0.05  # the chance that any dimension at all is called selective when none is
+FALSE_ALARM = 0.05  # the chance that any feature at all is called selective when none is
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Labelled:
 
     @cached_property
     def retrieval(self) -> dict[int, float]:
-        """By the number of images retrieved, with the quarter of the dimensions that are most used."""
+        """By the number of images retrieved, with the quarter of the features that are most used."""
         g, labels = self.g.to(self.device), self.labels.to(self.device)
         found = retrieval_precision(g, labels, max(1, g.shape[1] // 4), RETRIEVAL_NEIGHBOURS)
         return dict(zip(RETRIEVAL_NEIGHBOURS, found, strict=True))
@@ -80,7 +80,7 @@ class Labelled:
 
     @cached_property
     def p_values(self) -> np.ndarray:
-        """[K]: an upper bound on the chance that shuffled labels crowd any class into a dimension as much.
+        """[K]: an upper bound on the chance that shuffled labels crowd any class into a feature as much.
 
         Fisher's one-sided exact test of the most over-represented class, times the number of classes.
         """
@@ -97,7 +97,7 @@ class Labelled:
 
     @property
     def selective(self) -> np.ndarray:
-        """[K]: whether a dimension favours a class by more than chance explains."""
+        """[K]: whether a feature favours a class by more than chance explains."""
         return self.p_values * max(1, int((self.each.support > 0).sum())) < FALSE_ALARM
 
 
@@ -119,5 +119,5 @@ class Subject:
 
 
 def support(g: Tensor) -> Tensor:
-    """[K]: the number of rows of [N, K] on which each dimension is active."""
+    """[K]: the number of rows of [N, K] on which each feature is active."""
     return torch.stack([(size > ACTIVE).sum(dim=0) for size in magnitudes(g)]).sum(dim=0)

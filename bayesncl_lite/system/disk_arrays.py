@@ -31,7 +31,7 @@ def cache_folder(*parts: str) -> Path:
 def filling(folder: Path, size: int = 0) -> Iterator[None]:
     """Processes that need the same cache take turns, so the first fills it and the rest find it full."""
     with contextlib.ExitStack() as stack:
-        with writing_to(folder, "; set BAYESNCL_DATA"):
+        with writing_to(folder):
             lock = filelock.FileLock(folder / LOCK)
             try:
                 stack.enter_context(lock.acquire(timeout=SILENT_WAIT))
@@ -68,9 +68,8 @@ def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
 
 def select(array: Tensor, rows: Tensor) -> Tensor:
     """`array[rows]`: a view if the rows lie in order, and else a copy, which is on disk if it is large."""
-    if len(rows) and rows.dtype != torch.bool and rows[0] >= 0 and bool((rows.diff() == 1).all()):
+    if len(rows) and rows[0] >= 0 and bool((rows.diff() == 1).all()):
         return array.narrow(0, int(rows[0]), len(rows))
-    row_bytes = array[:1].nbytes
-    if len(rows) * row_bytes <= IN_MEMORY_BYTES or rows.dtype == torch.bool:
+    if len(rows) * array[:1].nbytes <= IN_MEMORY_BYTES:
         return array[rows]
     return torch.index_select(array, 0, rows, out=allocate((len(rows), *array.shape[1:]), array.dtype))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .errors import UserError
+from .locations import data_folder
 
 PARTIAL = ".partial"
 
@@ -52,10 +53,11 @@ def leftovers(folder: Path, names: Iterable[str]) -> list[Path]:
 
 
 @contextlib.contextmanager
-def writing_to(folder: Path, advice: str = "") -> Iterator[None]:
+def writing_to(folder: Path) -> Iterator[None]:
     """Make the folder, and name it if that or what follows is not allowed."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
+        advice = "; set BAYESNCL_DATA" if folder.is_relative_to(data_folder()) else ""
         raise UserError(f"cannot write to {folder}: {error.strerror}{advice}") from None

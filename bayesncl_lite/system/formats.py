@@ -39,6 +39,10 @@ def escape_formula(text: str) -> str:
     return "'" + text if text.lstrip(" '").startswith(_FORMULA_STARTS) else text
 
 
+def unescape_formula(text: str) -> str:
+    return text[1:] if text and escape_formula(text[1:]) == text else text
+
+
 def read_own_csv(path: Path, numbers: list[str], texts: list[str], **options: Any) -> pd.DataFrame:
     """A table that must still have these columns."""
     if not path.read_bytes().endswith(b"\n"):

@@ -22,9 +22,9 @@ def choose_device(name: str) -> torch.device:
     """`auto` prefers CUDA, then MPS, then the CPU. It passes over a GPU that this torch cannot use."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-        if fault := _fault(torch.device(name)):
+        if cause := _why_unavailable(torch.device(name)):
             warnings.warn(
-                f"this build of torch cannot use the GPU, so the CPU is used: {fault}", stacklevel=2
+                f"this build of torch cannot use the GPU, so the CPU is used: {cause}", stacklevel=2
             )
             name = "cpu"
     try:
@@ -38,12 +38,12 @@ def choose_device(name: str) -> torch.device:
     }
     if not present.get(device.type, False):
         raise UserError(f"device {name} is not available here; try --device auto")
-    if fault := _fault(device):
-        raise UserError(f"this build of torch cannot use {name}: {fault}")
+    if cause := _why_unavailable(device):
+        raise UserError(f"this build of torch cannot use {name}: {cause}")
     return device
 
 
-def _fault(device: torch.device) -> str:
+def _why_unavailable(device: torch.device) -> str:
     """Why nothing computes there. torch lists a GPU as available even if it has no kernels for it."""
     if device.type == "cuda" and device.index is None and "LOCAL_RANK" in os.environ:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))

@@ -2,9 +2,11 @@
 
 import functools
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import torch
 
 
 def digest(*parts: object) -> str:
@@ -15,6 +17,19 @@ def digest(*parts: object) -> str:
 def hash_of(values: np.ndarray) -> str:
     """A short hash of the values of an array, such as the pixels of an image."""
     return hashlib.sha256(values.tobytes()).hexdigest()[:16]
+
+
+def of_tensors(tensors: Iterable[torch.Tensor], start: str = "") -> str:
+    """A full hash of the text `start` and of the tensors' bytes."""
+    found = hashlib.sha256(start.encode())
+    for tensor in tensors:
+        found.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return found.hexdigest()
+
+
+def of_files(paths: Iterable[Path]) -> str:
+    """A short hash of the files' bytes."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:16]
 
 
 def stamp(path: Path) -> tuple[int, ...]:

@@ -1,13 +1,14 @@
 """Where data lives, and which version of the code is running."""
 
 import functools
-import hashlib
 import importlib.metadata
 import importlib.resources
 import json
 import os
 import subprocess
 from pathlib import Path
+
+from .hashing import of_files
 
 PACKAGE = Path(str(importlib.resources.files("bayesncl_lite"))).resolve()
 CHECKOUT = PACKAGE.parent if (PACKAGE.parent / "_toc.yml").exists() else None
@@ -29,8 +30,7 @@ def shared_runs() -> Path:
 @functools.cache
 def code_hash() -> str:
     """A hash of the package's Python files."""
-    files = sorted(PACKAGE.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:10]
+    return of_files(sorted(PACKAGE.rglob("*.py")))[:10]
 
 
 @functools.cache

@@ -39,16 +39,16 @@ def writable(writes: Iterable[tuple[str | Path, Kind]], reads: Iterable[Path]) -
     for (path, kind), target in zip(outputs, targets, strict=True):
         if kind.suffixes and path.suffix.lower() not in kind.suffixes:
             raise UserError(f"the output must end in {' or '.join(kind.suffixes)}; got {path}")
-        fault = "is named twice" if targets.count(target) > 1 else _fault(target, kind, inputs)
-        if fault:
-            raise UserError(f"the output {path} {fault}; choose another name")
+        objection = "is named twice" if targets.count(target) > 1 else _objection(target, kind, inputs)
+        if objection:
+            raise UserError(f"the output {path} {objection}; choose another name")
     for target in targets:
         with writing_to(target.parent):
             tempfile.TemporaryFile(dir=target.parent).close()
     return [path for path, _ in outputs]
 
 
-def _fault(target: Path, kind: Kind, inputs: list[Path]) -> str:
+def _objection(target: Path, kind: Kind, inputs: list[Path]) -> str:
     if _RUN_FILE.fullmatch(target.name) and target.with_name("run.json").exists():
         return "is one of a run's own files"
     for source in filter(Path.exists, inputs):

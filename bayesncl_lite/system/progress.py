@@ -25,5 +25,5 @@ def progress_bar(total: int, description: str, done: int = 0, show: bool = True,
 
 
 def messages() -> TextIO:
-    """Standard error, except in a notebook, which gives that the colour of a fault."""
+    """Standard error, except in a notebook, which gives that the colour of an error."""
     return sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr

@@ -19,8 +19,10 @@ from bayesncl_lite.model import Encoder
 from bayesncl_lite.parts import pretrained
 from bayesncl_lite.parts.pretrained import Pretrained
 from bayesncl_lite.readers import load_data, preprocessing
+from bayesncl_lite.runs import encoding
 from bayesncl_lite.runs.embedding import embed_all
 from bayesncl_lite.runs.encoding import plain_views, view_features
+from bayesncl_lite.system import hardware
 
 timm = pytest.importorskip("timm")
 SMALL = {"backbone": "timm:test_resnet.r160_in1k", "image_size": 64, "train_size": 64, "test_size": 30}
@@ -216,14 +218,26 @@ def test_a_transformers_model_sees_what_its_processor_gives(family, tiny, tmp_pa
     *described, features = FAMILIES[family]
     model, processor = saved_model(tmp_path / "model", family, *described)
     model.config.mask_ratio = 0.0
-    tiny = tiny.replace(precision="fp32")
     run = bl.load(
         bl.train(tiny, backbone=f"hf:{tmp_path / 'model'}", image_size=64, epochs=0, test_size=10).folder
     )
     images = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
     wanted = features(model(**processor(list(images.numpy()), return_tensors="pt"))).detach()
-    assert (run.encode(images).h - wanted).norm() < 0.01 * (wanted[0] - wanted[1]).norm()
+    difference = (wanted[0] - wanted[1]).norm()
+    assert (run.encode(images).h - wanted).norm() < 0.05 * difference  # perhaps in bf16
+    run.model.config = run.config.replace(precision="fp32")
+    assert (run.encode(images).h - wanted).norm() < 0.01 * difference
     assert Encoder.of(run.config.replace(image_size=96)).head.width == wanted.shape[1]
+
+
+@pytest.mark.parametrize(("family", "dtype"), [("ViT", torch.bfloat16), ("EfficientNet", torch.float32)])
+def test_auto_takes_bf16_only_for_a_model_that_it_does_not_spoil(family, dtype, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "_faster_in_bf16", lambda: True)
+    saved_model(tmp_path, family, *FAMILIES[family][:3])
+    model = Encoder.of(tiny.replace(backbone=f"hf:{tmp_path}", image_size=64))
+    assert encoding._precision(model) == dtype
+    model.config = model.config.replace(precision="bf16")
+    assert encoding._precision(model) == torch.bfloat16
 
 
 SHAPES = [(32, 32), (120, 90), (135, 90), (136, 90), (160, 90), (90, 271)]

@@ -10,7 +10,8 @@ from cases import NAMES, save, square
 
 import bayesncl_lite as bl
 from bayesncl_lite.data.dataset import ReadingRules
-from bayesncl_lite.readers import archives
+from bayesncl_lite.legacy import OldRules
+from bayesncl_lite.readers import archives, old_runs
 
 NUMBERS = np.arange(30) % 3
 LABELS, FILES = np.array(NAMES)[NUMBERS].tolist(), [f"{n * 7 % 30}.jpg" for n in range(30)]
@@ -96,14 +97,14 @@ def test_the_list_of_classes_names_only_the_main_labels(tmp_path):
 
 def test_the_kinds_that_embed_writes_are_neither_labels_nor_features(tmp_path):
     np.savez(path := tmp_path / "e.npz", features=MATRIX, gates=MATRIX, kind=NUMBERS)
-    assert archives.read(path, ReadingRules()).classes == ()
+    assert archives.source_of(archives.load(path), path).classes == ()
     WIDE.rename(columns={"y": "label"}).assign(kind=NUMBERS).to_csv(path := tmp_path / "e.csv", index=False)
     assert np.array_equal(bl.audit(path, path).features, MATRIX)
 
 
 def test_a_stored_run_keeps_its_archive_unlabelled(tmp_path):
     ARCHIVES["y.npz"](path := tmp_path / "a.npz")
-    entries = archives.read(path, ReadingRules(old_names=True)).entries
+    entries = old_runs.source_at(path, bl.Config(), ReadingRules(old=OldRules(False, False))).entries
     assert [entry[:2] for entry in entries] == [(f"features[{row}]", None) for row in range(30)]
 
 

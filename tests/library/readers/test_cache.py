@@ -56,7 +56,7 @@ def test_what_is_damaged_is_computed_again_once(data_folder, name, damage):
     assert first and not second
 
 
-def test_stopped_work_goes_on_where_it_was():
+def test_stopped_work_resumes():
     computed = []
     with pytest.raises(KeyboardInterrupt):
         read(range(4), computed, stop_at=2)

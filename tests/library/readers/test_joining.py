@@ -12,6 +12,7 @@ from cases import NAMES, save, square
 import bayesncl_lite as bl
 from bayesncl_lite.cli import main
 from bayesncl_lite.data.dataset import ReadingRules
+from bayesncl_lite.legacy import OldRules
 from bayesncl_lite.readers import load_data
 from bayesncl_lite.system.formats import write_csv
 
@@ -92,7 +93,6 @@ def test_serial_numbers_never_stand_in_for_file_names(tmp_path, refused, prefix,
     assert "column image has 0 times" in refused("audit", tmp_path / "features.csv", path)
 
 
-@pytest.mark.filterwarnings("ignore:.*have no label")
 @pytest.mark.parametrize(
     "labels",
     [
@@ -123,12 +123,11 @@ def test_a_stored_run_keeps_the_labels_of_its_release(tmp_path, release):
     assert labels_of(bl.load(tmp_path).data) == in_folders | corrected
 
 
-@pytest.mark.filterwarnings("ignore:.*have no label")
 def test_a_stored_run_that_joined_on_ids_still_opens(tmp_path):
     pictures(tmp_path)
     TABLE.assign(file="x-" + TABLE.file).to_csv(tmp_path / "l.csv", index_label="id")
     by_id = {f"{n}.png": label for n, label in enumerate(TABLE.label)}
-    assert labels_read(tmp_path, tmp_path / "l.csv", old_names=True) == by_id
+    assert labels_read(tmp_path, tmp_path / "l.csv", old=OldRules(False, False)) == by_id
 
 
 def test_file_names_without_a_suffix_decide_too(tmp_path, refused):
@@ -190,12 +189,12 @@ def test_one_hot_columns_may_be_numbered(tmp_path, header, classes):
     ],
     ids=["parts", "parts in train", "parts in both"],
 )
-def test_a_table_outranks_folders(tmp_path, place):
+def test_a_table_outranks_folders(tmp_path, place, capsys):
     truth = pictures(tmp_path, place)
     TABLE[1:].to_csv(tmp_path / "labels.csv")
     del truth[place(0)]  # which is unlabelled, and not of the class part_0
-    with pytest.warns(UserWarning, match="1 rows .* have no label"):
-        assert labels_read(tmp_path, tmp_path / "labels.csv") == truth
+    assert labels_read(tmp_path, tmp_path / "labels.csv") == truth
+    assert f"1 rows of {tmp_path} have no label" in capsys.readouterr().err
 
 
 def test_a_table_may_correct_class_folders_or_label_the_split_that_has_none(tmp_path):

@@ -50,16 +50,14 @@ def test_a_table_labels_a_flat_folder(untrained, tmp_path, name, options, pick):
     assert run.data.classes == tuple(NAMES) and knn(run.folder) == 100
 
 
-def test_what_a_table_leaves_out_or_labels_twice_is_only_trained_on(tmp_path):
+def test_what_a_table_leaves_out_or_labels_twice_is_only_trained_on(tmp_path, capsys):
     for number, pixels in enumerate(PICTURES):
         save(pixels, tmp_path / f"{number}.png")
     rows = [(number, NAMES[number % 3]) for number in range(30)] + [(0, "red")]
     pd.DataFrame(rows, columns=["image_id", "class"]).to_csv(tmp_path / "l.csv", index=False)
-    with (
-        pytest.warns(UserWarning, match="0.png has several labels"),
-        pytest.warns(UserWarning, match="61 rows"),
-    ):
+    with pytest.warns(UserWarning, match="0.png has several labels"):
         data = load(tmp_path, labels=tmp_path / "l.csv")
+    assert "61 rows" in capsys.readouterr().err
     assert (data.train.labels == -1).sum() == 61 and data.test.labels.min() == 0
 
 
@@ -107,14 +105,14 @@ def test_two_datasets_are_matched_by_class_name(untrained, tmp_path):
     assert knn(untrained((train, val))) == knn(untrained((Subset(train, range(60)), val))) == 100
 
 
-def test_minus_one_is_no_class_unless_the_other_is_plus_one(untrained):
+def test_minus_one_is_no_class_unless_the_other_is_plus_one(untrained, capsys):
     hidden = np.where(np.arange(75) < 30, LABELS[:75], -1)
     given = {"x_train": PICTURES[:75], "y_train": hidden, "x_test": PICTURES[75:], "y_test": LABELS[75:]}
-    with pytest.warns(UserWarning, match="45 rows .* have no label"):
-        for data, sizes in ((given, (75, 15)), ((PICTURES[:75], hidden), (69, 6))):
-            run = untrained(data)
-            assert (len(run.data.train), len(run.data.test)) == sizes and len(run.data.classes) == 3
-            assert knn(run) == 100
+    for data, sizes in ((given, (75, 15)), ((PICTURES[:75], hidden), (69, 6))):
+        run = untrained(data)
+        assert "45 rows of" in capsys.readouterr().err
+        assert (len(run.data.train), len(run.data.test)) == sizes and len(run.data.classes) == 3
+        assert knn(run) == 100
     assert set(untrained((PICTURES, LABELS % 2 * 2 - 1)).data.classes) == {"-1", "1"}
 
 
