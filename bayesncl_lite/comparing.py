@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .config import OWN_ENCODER, Config
+from .config import NOT_OF_IPW, OWN_ENCODER, Config
 from .display.comparison import Comparison
 from .readers import load_data
 from .runs.folder import Run
@@ -34,7 +34,6 @@ _OF_A_PROJECTOR = (
     "prior",
     "renormalise",
 )
-_NOT_OF_IPW = ("hidden", "gelu_gradient", "temperature", "prior", "renormalise")
 _OF_VIEWS = ("min_area", "bicubic", "jitter", "blur")
 _OF_A_GATE = ("gate", "gate_start", "gate_steps", "gate_depth", "gate_lr_ratio", "stop_gradient", "kl_weight")
 
@@ -177,7 +176,7 @@ def _unused(config: Config) -> dict[str, str]:
     cases = [
         (config.method != "bayesncl", f"its method is {config.method}", _OF_A_GATE),
         (config.method in ("cl", "ncl"), f"its method is {config.method}", ("prior", "renormalise")),
-        (config.is_ipw, "its method is ipw", _NOT_OF_IPW),
+        (config.is_ipw, "its method is ipw", NOT_OF_IPW),
         (not config.is_ipw, "its method is not ipw", ("prevalence_power", "auto_power")),
         (config.optimizer != "lars", f"its optimizer is {config.optimizer}", ("trust",)),
         (config.method == "cl", "its method is cl", ("gelu_gradient",)),

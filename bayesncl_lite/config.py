@@ -17,6 +17,8 @@ from .system import UserError
 BUILT_IN = ("scenes", "cifar10", "cifar100")
 CONTRASTIVE = ("cl", "ncl", "topk", "bayesncl", "ipw")
 BASELINES = ("kmeans", "autoencoder")  # fitted to frozen features, with no contrastive loss
+NOT_OF_IPW = ("hidden", "gelu_gradient", "temperature", "prior", "renormalise")  # settings that it ignores
+OF_OTHER_METHODS = (*NOT_OF_IPW, "objective", "trust")  # the preset photos takes these only with a method
 OWN_ENCODER = "cl"  # the value of `frozen_from` that asks for an encoder to be trained first
 MATCHING_OBJECTIVES = tuple(
     f"{space}-{estimator}{mutual_information}"
@@ -254,6 +256,12 @@ class Config:
         is_ipw = changes.get("method", "ipw") == "ipw" and changes.get("head", "gated") == "gated"
         if name == "photos" and not is_ipw:
             recipe = PHOTOS_WITHOUT_IPW
+        unused = changes.keys() & OF_OTHER_METHODS
+        if unused and recipe.get("method") == "ipw" and "method" not in changes:
+            raise UserError(
+                f"the preset {name} trains by method ipw, which does not use {min(unused)}; "
+                "leave that out, or name a method, such as ncl"
+            )
         return cls().replace(**(recipe | _with_precedence(changes)))
 
     def replace(self, **changes: Any) -> "Config":
@@ -263,7 +271,10 @@ class Config:
             if name not in known:
                 hint = "".join(f"; did you mean {m}?" for m in difflib.get_close_matches(name, known, 1))
                 raise UserError(f"unknown setting {name}{hint}")
-        return dataclasses.replace(self, **_with_precedence(changes))
+        changed = dataclasses.replace(self, **_with_precedence(changes))
+        if self.is_ipw and not changed.is_ipw and self.input_noise == PRESETS["photos"]["input_noise"]:
+            return dataclasses.replace(self, **_undone_for_other_methods(self) | _with_precedence(changes))
+        return changed
 
     def identity(self) -> dict[str, Any]:
         """The settings that make this run what it is. Where and how it is computed are not among them."""
@@ -290,6 +301,14 @@ def _with_precedence(changes: dict[str, Any]) -> dict[str, Any]:
     if "prevalence_power" in changes:
         turned_off["auto_power"] = False
     return turned_off | changes
+
+
+def _undone_for_other_methods(config: Config) -> dict[str, Any]:
+    """What the preset photos set in `config` for method ipw alone, as it has that for the other methods."""
+    from_preset = [name for name, value in PRESETS["photos"].items() if getattr(config, name) == value]
+    if "steps" not in from_preset and "max_epochs" in from_preset:  # a length that was asked for stays
+        from_preset.remove("max_epochs")
+    return {name: PHOTOS_WITHOUT_IPW.get(name, getattr(Config, name)) for name in from_preset}
 
 
 def check_settings(**settings: Any) -> None:

@@ -179,6 +179,8 @@ class GatedHead(Head):
         """InfoNCE of the gated features, plus `kl_weight` times the gates' KL term, plus any extra losses."""
         total, kl = super().loss(encoding), self.kl(encoding)
         self.terms["kl"] = kl.detach()
+        if self.gate is None:  # the compiler would drop a term that is always zero, and the gradient with it
+            return total
         return total + self.kl_weight * kl
 
     def pair_loss(self, encoding: Encoding) -> Tensor:

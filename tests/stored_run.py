@@ -46,7 +46,7 @@ if __name__ == "__main__":
         config = transformers.ViTConfig(image_size=32, patch_size=8, initializer_range=0.2, **shape)
         transformers.ViTModel(config).save_pretrained("model")
         transformers.BitImageProcessor().save_pretrained("model")
-        sizes = {"image_size": 32, "hidden": 8, "dimensions": 4, "epochs": 2}
+        sizes = {"image_size": 32, "dimensions": 4, "epochs": 2}
         run = bl.train(preset="photos", backbone="hf:model", data=lay_out(Path("images")), out="run", **sizes)
         shutil.copytree("run", FOLDER, ignore=shutil.ignore_patterns(".lock"), dirs_exist_ok=True)
         (FOLDER / "model").mkdir(exist_ok=True)

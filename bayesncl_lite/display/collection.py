@@ -59,15 +59,16 @@ class Collection:
 def of_run(run: Run, device: str) -> Collection:
     split, embedding = embed_all(run, device)
     scored, audit, has_gate = None, None, bool((embedding.alpha < 1).any())
-    if split.labels is not None:
+    labels = split.labels if run.data.held_out else None  # else they came too late to be scored
+    if labels is not None:
         scored = torch.arange(len(run.data.test))
-        audit = audit_classes(embedding.features[scored], split.labels[scored], run.data.classes)
+        audit = audit_classes(embedding.features[scored], labels[scored], run.data.classes)
     return Collection(
         embedding.names,
         embedding.features,
         None if run.config.stored else lambda: enumerate(split.images.numpy()),
-        split.labels,
-        run.data.classes,
+        labels,
+        () if labels is None else run.data.classes,
         scored,
         audit,
         h=embedding.backbone,

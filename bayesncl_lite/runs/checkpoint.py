@@ -56,6 +56,16 @@ class Checkpoint:
             (folder / CHECKPOINT).unlink()
 
 
+def damage_in(folder: Path) -> str | None:
+    """What is wrong with the folder's checkpoint, if it has one that cannot be read."""
+    try:
+        if (folder / CHECKPOINT).exists():
+            Checkpoint.read(folder)
+    except UserError as error:
+        return str(error)
+    return None
+
+
 def save_backbone(folder: Path, weights: dict[str, Tensor]) -> None:
     """Runs on one pretrained backbone share one copy of it on disk, through hard links to the cache."""
     if (folder / BACKBONE).exists() or not weights:

@@ -17,7 +17,7 @@ from ..system import UserError, distributed
 from ..system.files import PARTIAL, leftovers, link_or_copy, write_atomically, writing_to
 from ..system.formats import write_tensors
 from . import guards
-from .checkpoint import Checkpoint
+from .checkpoint import damage_in
 from .folder import (
     BACKBONE,
     CHECKPOINT,
@@ -95,14 +95,12 @@ def _check_free(folder: Path, job: Job, fresh: bool) -> None:
 def _begin(folder: Path, job: Job, fresh: bool) -> None:
     for leftover in leftovers(folder, FILES):
         leftover.unlink()
-    if fresh and (run := saved_run(folder)) and not is_stopped_fresh_start(run, job):
-        _set_aside(run)
-    if (folder / CHECKPOINT).exists():
-        try:
-            Checkpoint.read(folder)
-        except UserError as error:
-            kept = _set_aside(Run(folder))
-            warnings.warn(f"{error}; training starts again, and the old files are in {kept}", stacklevel=2)
+    if fresh and (run := saved_run(folder)):
+        if damage := damage_in(folder):
+            kept = _set_aside(run)
+            warnings.warn(f"{damage}; training starts again, and the old files are in {kept}", stacklevel=2)
+        elif not is_stopped_fresh_start(run, job):
+            _set_aside(run)
     if run := saved_run(folder):
         _resume(run, job)
         return

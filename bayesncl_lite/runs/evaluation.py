@@ -172,6 +172,11 @@ def _scores(
     if isinstance(model.head, GatedHead):
         given |= {"z": z, "mask": mask}
     if not data.held_out:
+        if test.labels is not None:
+            warnings.warn(
+                f"the run trained on all of {data.name}, so its labels are not scored; train again with them",
+                stacklevel=2,
+            )
         return scores_from(set(only) - {"test_images"}, **given)
     if data.train.labels is None or test.labels is None:
         return scores_from(only, **given)

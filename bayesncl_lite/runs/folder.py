@@ -132,6 +132,8 @@ class Run:
         model, rows = self.model_for(images), balanced_order(images.labels, len(images))[:COLLAPSE_IMAGES]
         with hardware.seeded(hardware.CPU, 0):
             (g,) = head_stages(model, split_features(model, images, rows), ("g",))
+        if config.is_baseline:  # on a small set, k-means leaves most features without a centre
+            g = g[:, model.projector.weight.any(dim=1)]
         return features_collapsed(g)
 
     def warn_if_collapsed(self) -> None:

@@ -26,6 +26,8 @@ def check_same_run(run: Run, job: Job, fresh: bool = False) -> None:
     different = _different_settings(run, job.config)
     if fresh:  # settings that are newer than the run do not count
         different = {name: text for name, text in different.items() if name in run.manifest["config"]}
+    if fresh and job.config.steps and job.config.steps == run.config.steps:  # other data gives other epochs
+        different = {name: text for name, text in different.items() if name not in FROM_DATA}
     if run.split_record and run.split_record == record_of(job.data):  # so no limit on the sizes had an effect
         different = {name: text for name, text in different.items() if name not in SIZES}
     if different:
@@ -81,6 +83,7 @@ def moved_places(run: Run, config: Config) -> dict[str, str]:
 
 def _different_settings(run: Run, config: Config) -> dict[str, str]:
     ours, theirs = config.identity(), run.config.identity()
+    ours, theirs = ({k: "not given" if v == "" else v for k, v in each.items()} for each in (ours, theirs))
     ignored = {*moved_places(run, config), *LENGTH_LIMITS}
     return {
         name: f"{name} is {theirs[name]} there, {ours[name]} here"

@@ -74,7 +74,8 @@ def prepare(config: Config, device: torch.device, earlier: Run | None, source: R
     if source:
         _check_source(source, config)
         config = on_backbone_of(source, config)
-        frozen_weights, seen = source.weights_digest(), source.images_seen
+        frozen_weights = source.weights_digest()
+        seen = source.seen_by_backbone if source.config.frozen else source.images_seen  # its head is not used
     elif earlier and config.frozen_from:  # it holds the frozen weights itself
         config = on_backbone_of(earlier, config)
         frozen_weights, seen = earlier.manifest.get("frozen_weights", ""), earlier.seen_by_backbone

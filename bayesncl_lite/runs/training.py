@@ -12,6 +12,7 @@ from ..readers import load_data
 from ..system import UserError, distributed, hardware, messages
 from ..system.locations import data_folder
 from . import claiming, guards
+from .checkpoint import damage_in
 from .fitting import EpochHook, fit
 from .folder import Run, method_name, runs_under, saved_run
 from .job import prepare
@@ -79,6 +80,7 @@ def train_run(
     with distributed.joined(hardware.choose_device(config.device)) as device:
         first = distributed.rank() == 0
         folder = folder or _choose_folder(config, device, shared, fresh)
+        fresh = fresh or bool(damage_in(folder))  # so today's rules hold, and the backbone is taken anew
         earlier = None if fresh else saved_run(folder)
         source = _backbone_run(config, earlier, shared, progress, on_encoder_epoch)
         job = prepare(config, device, earlier, source)

@@ -79,6 +79,22 @@ def test_the_preset_has_its_own_recipe_for_other_methods():
     assert (ipw.optimizer, ncl.optimizer, ncl.input_noise) == ("adamw", "lars", 0)
 
 
+@pytest.mark.parametrize("length", [{}, {"steps": 5_000}, {"epochs": 3}])
+def test_a_config_of_the_preset_takes_that_recipe_with_another_method(length):
+    asked = length | {"dimensions": 32}
+    changed = bl.Config.preset("photos", **asked).replace(method="bayesncl")
+    expected = bl.Config.preset("photos", method="bayesncl", **asked)
+    assert changed.replace(max_epochs=0) == expected.replace(max_epochs=0)
+    assert not changed.steps or changed.max_epochs == expected.max_epochs
+
+
+@pytest.mark.parametrize("setting", [{"temperature": 0.1}, {"hidden": 64}, {"objective": "sphere-knn"}])
+def test_the_preset_refuses_a_setting_of_another_method(setting):
+    with pytest.raises(bl.UserError, match=f"does not use {min(setting)}.*name a method"):
+        bl.train(data=clusters(4)[0], preset="photos", **setting)
+
+
 def test_k_means_does_not_give_each_row_of_a_small_set_its_own_centre():
     run = bl.train(data=clusters(4, rows=120)[0], preset="photos", method="kmeans")
     assert len(bl.embed(run, clusters(4, rows=120)[0]).kind.unique()) == 12
+    assert not run.collapsed

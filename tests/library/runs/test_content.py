@@ -16,7 +16,7 @@ from bayesncl_lite.runs import encoding
 from bayesncl_lite.runs.embedding import embed_all
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*collapsed")
-SMALL = {"preset": "photos", "epochs": 2, "hidden": 16, "dimensions": 8, "probe_epochs": 1, "progress": False}
+SMALL = {"preset": "photos", "epochs": 2, "dimensions": 8, "probe_epochs": 1, "progress": False}
 FROZEN = SMALL | {"frozen_from": "scenes-cl"}
 LABELS = np.arange(200) % 4
 RANDOM = np.random.default_rng(0)
@@ -129,7 +129,9 @@ def test_without_labels_every_picture_trains_and_later_labels_score_none(tmp_pat
     assert (len(run.data.train), run.data.held_out) == (40, False) and run.dynamics
     pd.DataFrame({"file": range(40), "label": LABELS[:40]}).to_csv(tmp_path / "l.csv", index=False)
     labelled = bl.load(run.folder, labels=tmp_path / "l.csv")
-    assert {"test_images", "knn_top1", "detection"}.isdisjoint(bl.evaluate(labelled))
+    with pytest.warns(UserWarning, match="labels are not scored; train again"):
+        assert {"test_images", "knn_top1", "detection"}.isdisjoint(bl.evaluate(labelled))
+        assert bl.report(labelled).exists()
     assert len(embed_all(labelled)[1].labels) == 40
     with pytest.raises(bl.UserError, match="8 of the 8 test images .* Train on this data"):
         bl.evaluate(run.folder, labels=tmp_path / "l.csv")
@@ -182,3 +184,28 @@ def test_a_stopped_run_finds_its_moved_photographs(tmp_path, named):
     run = bl.train(**settings, data=moved, on_epoch=lambda row: epochs.append(row["epoch"]))
     assert epochs == [2] and bl.load(run.folder).config.data == str(moved)
     assert bl.evaluate(run.folder)["test_images"] == 8
+
+
+def test_fresh_takes_more_rows_although_the_steps_come_to_fewer_epochs(tmp_path):
+    settings = {"preset": "photos", "steps": 12, "batch_size": 32, "out": tmp_path / "run", "fresh": True}
+    for rows, epochs in ((100, 4), (200, 2)):
+        np.save(tmp_path / "rows.npy", MATRIX[:rows])
+        assert len(bl.train(data=tmp_path / "rows.npy", **settings).history) == epochs
+
+
+def test_only_what_a_frozen_backbone_saw_is_left_out_of_the_scores(tmp_path):
+    photos(tmp_path / "classes")
+    photos(tmp_path / "flat", place="{number}.jpg")
+    first = bl.train(data=tmp_path / "flat", **FROZEN)
+    second = bl.train(data=tmp_path / "classes", **SMALL, frozen_from=first.folder)
+    assert len(second.data.test) == 8
+
+
+def test_after_a_damaged_checkpoint_the_frozen_encoder_is_a_trained_one(tiny, tmp_path):
+    config = tiny.replace(frozen_from="cl", epochs=2, train_size=8, test_size=20, cached_views=2)
+    with pytest.raises(KeyboardInterrupt):
+        bl.train(config, out=tmp_path / "run", on_epoch=stop_after(1))
+    trained = bl.load(tmp_path / "run").backbone_weights()
+    (tmp_path / "run/checkpoint.safetensors").write_bytes(b"damaged")
+    with pytest.warns(UserWarning, match="training starts again"):
+        torch.testing.assert_close(bl.train(config, out=tmp_path / "run").backbone_weights(), trained)

@@ -90,14 +90,15 @@ def compiler_settings():
     return torch.compiler.config.cache_key_tag, torch._dynamo.config.recompile_limit
 
 
-@pytest.mark.parametrize("frozen", ["", "cl"])
-def test_the_accelerated_step_equals_the_plain_one(tiny, tiny_run, frozen):
+@pytest.mark.parametrize(("frozen", "method"), [("", "bayesncl"), ("cl", "bayesncl"), ("cl", "ipw")])
+def test_the_accelerated_step_equals_the_plain_one(tiny, tiny_run, frozen, method):
     if not hardware.can_compile("cpu"):
         pytest.skip("there is no C++ compiler")
     assert compiler_settings()[0] == ""
     results, h, before = [], torch.randn(64, 256), compiler_settings()
     for fast in (False, True):
         config = tiny.replace(compile=fast, precision="fp32", blur=0.5, jitter=1.0, frozen_from=frozen)
+        config = config.replace(method=method)
         with hardware.seeded(CPU, 0):
             learner = Accelerated(config, CPU, 4) if fast else Learner(Encoder.of(config), 4)
             pairs = Pairs(tiny_run.data.train.images, config, CPU)
