@@ -133,7 +133,7 @@ class Run:
         with hardware.seeded(hardware.CPU, 0):
             (g,) = head_stages(model, split_features(model, images, rows), ("g",))
         if config.is_baseline:  # on a small set, k-means leaves most features without a centre
-            g = g[:, model.projector.weight.any(dim=1)]
+            g = g[:, model.projector.get_parameter("weight").any(dim=1)]
         return features_collapsed(g)
 
     def warn_if_collapsed(self) -> None:

@@ -28,7 +28,7 @@ def check_same_run(run: Run, job: Job, fresh: bool = False) -> None:
         different = {name: text for name, text in different.items() if name in run.manifest["config"]}
     if fresh and job.config.steps and job.config.steps == run.config.steps:  # other data gives other epochs
         different = {name: text for name, text in different.items() if name not in FROM_DATA}
-    if run.split_record and run.split_record == record_of(job.data):  # so no limit on the sizes had an effect
+    if not _sizes_matter(run, job):
         different = {name: text for name, text in different.items() if name not in SIZES}
     if different:
         raise UserError(
@@ -79,6 +79,19 @@ def moved_places(run: Run, config: Config) -> dict[str, str]:
         if name in ("data", "frozen_from") or not Path(file_and_key(old)[0]).exists():
             moved[name] = new
     return moved
+
+
+def _sizes_matter(run: Run, job: Job) -> bool:
+    """Whether a limit on the number of a user's images may be what tells the two apart."""
+    stored, asked = run.split_record, record_of(job.data)
+    if not stored:
+        return True
+    reached = (
+        0 < getattr(config, f"{split}_size") <= len(images)
+        for config, record in ((run.config, stored), (job.config, asked))
+        for split, images in record.items()
+    )
+    return stored != asked and any(reached)
 
 
 def _different_settings(run: Run, config: Config) -> dict[str, str]:

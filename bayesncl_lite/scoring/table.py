@@ -85,7 +85,7 @@ SCORES = {
         "kind F1 shuffled", CHANCE, long_name="kind F1 with shuffled labels", compared=True),
     "kinds": Score(
         (), lambda s: count_kinds(kinds_of(s.g)),
-        "kinds", f"kinds with {MIN_IMAGES} images or more", "", 0),
+        "kinds", f"kinds with {MIN_IMAGES} or more of the evaluated images", "", 0),
     "consistency": Score(
         ("classes",), lambda s: s.classes.paper.consistency,
         "SC", "SC: share of a feature's images in its commonest class", compared=True),

@@ -186,11 +186,11 @@ def test_a_stopped_run_finds_its_moved_photographs(tmp_path, named):
     assert bl.evaluate(run.folder)["test_images"] == 8
 
 
-def test_fresh_takes_more_rows_although_the_steps_come_to_fewer_epochs(tmp_path):
+def test_fresh_takes_more_rows_despite_fewer_epochs_and_a_limit_that_had_no_effect(tmp_path):
     settings = {"preset": "photos", "steps": 12, "batch_size": 32, "out": tmp_path / "run", "fresh": True}
-    for rows, epochs in ((100, 4), (200, 2)):
+    for rows, limit, epochs in ((100, 5_000, 4), (200, 0, 2)):
         np.save(tmp_path / "rows.npy", MATRIX[:rows])
-        assert len(bl.train(data=tmp_path / "rows.npy", **settings).history) == epochs
+        assert len(bl.train(data=tmp_path / "rows.npy", train_size=limit, **settings).history) == epochs
 
 
 def test_only_what_a_frozen_backbone_saw_is_left_out_of_the_scores(tmp_path):
