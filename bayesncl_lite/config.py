@@ -18,7 +18,6 @@ BUILT_IN = ("scenes", "cifar10", "cifar100")
 CONTRASTIVE = ("cl", "ncl", "topk", "bayesncl", "ipw")
 BASELINES = ("kmeans", "autoencoder")  # fitted to frozen features, with no contrastive loss
 NOT_OF_IPW = ("hidden", "gelu_gradient", "temperature", "prior", "renormalise")  # settings that it ignores
-OF_OTHER_METHODS = (*NOT_OF_IPW, "objective", "trust")  # the preset photos takes these only with a method
 OWN_ENCODER = "cl"  # the value of `frozen_from` that asks for an encoder to be trained first
 MATCHING_OBJECTIVES = tuple(
     f"{space}-{estimator}{mutual_information}"
@@ -209,6 +208,8 @@ class Config:
             raise UserError(
                 f"remedy {self.remedy} needs non-negative features, which method {self.method} lacks"
             )
+        if self.is_ipw and self.objective != "infonce":
+            raise UserError("method ipw has its own loss; for another objective name a method, such as ncl")
         check_layer(self.hidden, self.dimensions)
         if self.gate_depth == 3:
             check_layer(self.hidden, self.hidden // 2)
@@ -256,12 +257,6 @@ class Config:
         is_ipw = changes.get("method", "ipw") == "ipw" and changes.get("head", "gated") == "gated"
         if name == "photos" and not is_ipw:
             recipe = PHOTOS_WITHOUT_IPW
-        unused = changes.keys() & OF_OTHER_METHODS
-        if unused and recipe.get("method") == "ipw" and "method" not in changes:
-            raise UserError(
-                f"the preset {name} trains by method ipw, which does not use {min(unused)}; "
-                "leave that out, or name a method, such as ncl"
-            )
         return cls().replace(**(recipe | _with_precedence(changes)))
 
     def replace(self, **changes: Any) -> "Config":

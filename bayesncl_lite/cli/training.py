@@ -59,7 +59,9 @@ def _train(arguments: argparse.Namespace) -> None:
         if not arguments.no_evaluate:
             if not run.data.held_out:
                 print("With no labels nothing is held out, so this describes the training images:")
-            print(evaluate(run, settings.get("device", "auto"), scores=HEADLINE))
+            # Every feature of a softmax fires on every image, so its SC says nothing.
+            shown = [name for name in HEADLINE if not (run.config.is_ipw and name.startswith("consistency"))]
+            print(evaluate(run, settings.get("device", "auto"), scores=shown))
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:

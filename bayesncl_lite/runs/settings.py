@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..config import BUILT_IN, OF_OTHER_METHODS, OWN_ENCODER, PRESETS, Config, kind_of
+from ..config import BUILT_IN, OWN_ENCODER, PRESETS, Config, kind_of
 from ..data import Dataset, ReadingRules
 from ..data.pairs import steps_per_epoch
 from ..metrics import check_table
@@ -19,7 +19,6 @@ SIZES = ("train_size", "test_size")
 LENGTH_LIMITS = ("steps", "max_epochs")  # `for_data` turns these into epochs
 FROM_DATA = ("epochs", "warmup_epochs")  # what `for_data` may change
 FROM_BACKBONE = ("backbone", "image_size", "normalisation")  # what `on_backbone_of` changes
-_OF_THE_RECIPE = ("method", "head", *OF_OTHER_METHODS)  # photos has one for ipw, and one for the rest
 _SHARED_WITH_ENCODER = (
     *("data", "classes", "labels", "train_size", "test_size", "holdout", "sky_prevalence", "image_size"),
     *("backbone", "normalisation", "precision", "compile", "device"),
@@ -29,8 +28,8 @@ _SHARED_WITH_ENCODER = (
 def starting_config(preset: str | None, settings: Mapping[str, Any]) -> Config:
     """The preset. Without one it is `smoke`, whose small subsets are only for the built-in data."""
     if preset is not None:
-        chosen = {name: value for name, value in settings.items() if name in _OF_THE_RECIPE}
-        return Config.preset(preset, **chosen)
+        chosen = {name: settings[name] for name in ("method", "head") if name in settings}
+        return Config.preset(preset, **chosen)  # photos has one recipe for ipw, and one for the rest
     data = settings.get("data", Config.data)
     if isinstance(data, str) and data in BUILT_IN:
         return Config.preset("smoke")

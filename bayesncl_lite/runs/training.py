@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..config import BUILT_IN, OWN_ENCODER, Config
+from ..config import BUILT_IN, NOT_OF_IPW, OWN_ENCODER, Config
 from ..readers import load_data
 from ..system import UserError, distributed, hardware, messages
 from ..system.locations import data_folder
@@ -47,6 +47,10 @@ def train(
             f"the first argument must be a Config; got {type(config).__name__}. Name it, as in data="
         )
     chosen = configured(config or starting_config(preset, settings), settings)
+    if chosen.is_ipw and (unused := settings.keys() & NOT_OF_IPW):
+        warnings.warn(
+            f"method ipw does not use {min(unused)}; it acts with another, such as ncl", stacklevel=2
+        )
     folder = None if out is None else Path(out).expanduser()
     run = train_run(chosen, folder, progress=progress, fresh=fresh, on_epoch=on_epoch)
     is_cut = chosen.data not in BUILT_IN and run.manifest.get("train_images") == chosen.train_size

@@ -67,11 +67,16 @@ def test_the_power_follows_the_data_unless_it_is_given():
         assert bl.load(run.folder).model.head.prevalence_power.item() == pytest.approx(power)
 
 
-def test_it_trains_a_backbone_on_views_and_the_command_prints_eight_scores(tiny_flags, tmp_path, capsys):
+def test_it_trains_a_backbone_on_views_and_the_command_prints_few_scores(tiny_flags, tmp_path, capsys):
     assert main(["train", *tiny_flags, "--method", "ipw", "--epochs", "8", "--out", str(tmp_path)]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 1 + 8
+    assert len(capsys.readouterr().out.splitlines()) == 1 + 6
     loss = bl.load(tmp_path).history.loss
     assert loss.iloc[-1] < loss.iloc[0] - 0.2
+
+
+def test_the_command_prints_eight_scores_at_most(tiny_flags, capsys):
+    assert main(["train", *tiny_flags]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 1 + 8
 
 
 def test_the_preset_has_its_own_recipe_for_other_methods():
@@ -88,10 +93,12 @@ def test_a_config_of_the_preset_takes_that_recipe_with_another_method(length):
     assert not changed.steps or changed.max_epochs == expected.max_epochs
 
 
-@pytest.mark.parametrize("setting", [{"temperature": 0.1}, {"hidden": 64}, {"objective": "sphere-knn"}])
-def test_the_preset_refuses_a_setting_of_another_method(setting):
-    with pytest.raises(bl.UserError, match=f"does not use {min(setting)}.*name a method"):
-        bl.train(data=clusters(4)[0], preset="photos", **setting)
+def test_a_setting_of_another_method_is_not_ignored_in_silence():
+    settings = {"data": clusters(4)[0], "preset": "photos", "steps": 2}
+    with pytest.warns(UserWarning, match="ipw does not use temperature"):
+        bl.train(temperature=0.1, **settings)
+    with pytest.raises(bl.UserError, match="has its own loss"):
+        bl.train(objective="sphere-knn", **settings)
 
 
 def test_k_means_does_not_give_each_row_of_a_small_set_its_own_centre():
