@@ -37,7 +37,6 @@ METHOD_COLOURS = {
     "starts open": GREEN,
     "k-means": ORANGE,
     "autoencoder": PINK,
-    "neighbours": GREEN,
 }
 STYLE: dict[Any, Any] = {
     "figure.figsize": (7, 3),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -16,17 +16,30 @@ SCRIPTS = Path(__file__).parent / "scripts"
 COLUMNS = 64
 
 
+class Pictures(Protocol):
+    @property
+    def images(self) -> Tensor: ...  # uint8 [N, H, W, 3]
+    @property
+    def labels(self) -> Tensor: ...
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+
 class Sheet:
     """Many small pictures as one image, which takes far less room in a page than a file for each."""
 
-    def __init__(self, gallery: Gallery) -> None:
+    def __init__(self, gallery: Pictures) -> None:
         self.gallery = gallery
         self.places: dict[int, int] = {}  # a picture's row -> its place on the sheet
 
     def top(self, values: Tensor, count: int) -> list[int]:
         """The places of the pictures on which `values` [N] is largest; fewer if it is seldom active."""
         best, rows = values.topk(min(count, len(values)))
-        return [self.places.setdefault(row, len(self.places)) for row in rows[best > metrics.ACTIVE].tolist()]
+        return self.place(rows[best > metrics.ACTIVE].tolist())
+
+    def place(self, rows: Sequence[int]) -> list[int]:
+        """Put these pictures on the sheet, and return their places."""
+        return [self.places.setdefault(row, len(self.places)) for row in rows]
 
     def packed(self) -> dict[str, Any]:
         rows = list(self.places)

@@ -23,6 +23,7 @@ from bayesncl_book.studies.claims import (
     describe_scale,
 )
 from bayesncl_book.studies.grids import STUDIES, declared
+from bayesncl_book.studies.kinds import running as kinds
 from bayesncl_book.studies.measures import unpacked
 from bayesncl_lite.scoring.paired import above, effects, interval, mean_and_spread
 from bayesncl_lite.scoring.table import SCORES
@@ -175,6 +176,8 @@ def studies_run() -> pd.DataFrame:
         table.append(
             {"study": f"`{name}`", "question": study.question, "recorded": "; ".join(runs) or "not run"}
         )
+    seeds = records.read_file(records.SHIPPED / f"{kinds.NAME}.csv").seed.nunique()
+    table.append({"study": f"`{kinds.NAME}`", "question": kinds.QUESTION, "recorded": seeds_text(seeds)})
     return pd.DataFrame(table)
 
 

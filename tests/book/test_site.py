@@ -37,6 +37,7 @@ EXPLORERS = {
     "metric": ["support"],
     "gain": ["cutoff"],
     "cause": ["training"],
+    "what-works": ["kinds"],
     "matching": ["entropy"],
     "prediction": ["tracking"],
 }

@@ -1,33 +1,45 @@
+import pytest
+
+from bayesncl_book.studies.kinds import grid
+from bayesncl_book.what_works import lead, means
 from bayesncl_lite.scoring.paired import interval
 
 
+def low(*arguments, **options):
+    return interval(lead(*arguments, **options))[1]
+
+
+def ties(*arguments):
+    _, lowest, highest = interval(lead(*arguments))
+    return lowest < 0 < highest
+
+
 def check(v):
-    assert v.paired["detection"] > v.alone["detection"] + 10 and v.paired["detection_shuffled"] < 15
-    assert 0.4 < v.same_class < 0.8
+    assert v.losses[0] == pytest.approx(v.losses[1])
+    assert v.counts[0] < 20 < v.counts[0.6] < v.counts[1] and v.counts[1] > 60
+    assert v.scores[0.6] > v.scores[1]
 
-    def lows(leads):
-        assert [len(each) for each in leads] == [3, 3]
-        return min(interval(each)[1] for each in leads)
+    assert all(low(method) > 0 for method in set(v.rows.method) - {grid.IPW, grid.TOLD_TUNED})
+    assert lead(grid.LOUVAIN).mean() < 2 and ties(grid.TOLD_TUNED) and ties(grid.TUNED, "detection")
+    assert low(grid.POWER_0, "detection") > 5 and low(grid.GATED, "detection") > 0
+    assert (
+        low(grid.NEIGHBOURS, method=grid.GATED) > 0
+        and low(grid.GATED, "detection", method=grid.NEIGHBOURS) > 0
+    )
 
-    assert lows(v.over_views) > 10 and lows(v.over_views_sparse) > 5
-    assert lows(v.over_autoencoder) > 0
-    for leads in (v.purity, v.retrieval):
-        assert min(each.mean() for each in leads) > 0 and sum(interval(each)[1] > 0 for each in leads) == 1
-    assert all(interval(each)[1] < 0 < interval(each)[2] < 3 for each in v.over_k_means)
-    assert all(interval(each)[1] < 0 for each in v.gate)
-    assert all(abs(each.mean()) < 2 for each in (*v.gate, *v.over_k_means))
-    assert v.density["NCL with two views"] < v.density["neighbours with the gate"] / 2
-    assert v.density["neighbours with the gate"] < v.density["neighbours"]
+    by_shape = v.rows.pivot_table("kind_f1", "scale", "method")
+    assert (by_shape[grid.LOUVAIN] > by_shape[grid.IPW]).sum() == 3 and len(by_shape) == 7
+    assert (
+        lead(grid.POWER_0, where="classes == 100").mean()
+        > 2 * lead(grid.POWER_0, where="classes < 100").mean()
+    )
+    assert lead(grid.POWER_1, "detection").mean() < 2 and low(grid.K_MEANS, method=grid.POWER_1) < 0
+    assert lead(grid.TOLD).mean() < 5
+    assert by_shape.index[by_shape[grid.TOLD] > by_shape[grid.IPW]].tolist() == ["5,000 in 25"]
+    assert lead(grid.K_MEANS, "detection", "images == 400").mean() < 3
 
-    assert v.shared[0] < v.shared[1] / 2 and v.small["neighbours"] <= v.small["NCL with two views"]
-    assert max(v.small.values()) < v.weakest_on_dinov2
-
-    def best_k_means(scores):
-        return max(score for arm, score in scores.items() if "k-means" in arm)
-
-    short = "neighbours for 150 epochs"
-    assert v.few["detection", 1200][short] > v.few["detection", 1200]["neighbours"]
-    assert v.few["held.detection", 1200][short] < best_k_means(v.few["held.detection", 1200])
-    for column in (("detection", 1200), ("detection", 240), ("held.detection", 240)):
-        assert v.few[column][short] > best_k_means(v.few[column])
-    assert v.few["held.detection", 240]["neighbours"] > v.few["held.detection", 240][short]
+    found = v.rows[v.rows.method == grid.IPW]
+    assert (found.kinds > found.classes).mean() > 0.75
+    assert low(grid.IPW, where="classes == 100", method=grid.POWER_1) > 0
+    assert all(low(grid.IPW, where="scale == '5,000 in 25'", method=m) > 0 for m in (grid.LOUVAIN, grid.TOLD))
+    assert means("kind_f1")[grid.VIEWS] < means("kind_f1")[grid.NEIGHBOURS] - 10

@@ -48,9 +48,16 @@ function buttons(stage, parent, name, items, paint) {
   });
 }
 
+/** The picture at `place` on the sheet. */
+function tile(parent, { columns, lines }, place, name) {
+  const x = (100 * (place % columns)) / (columns - 1), y = (100 * Math.floor(place / columns)) / Math.max(lines - 1, 1);
+  const style = `background-size:${100 * columns}% ${100 * lines}%;background-position:${x}% ${y}%`;
+  return add(parent, "i", { class: "sheet-tile", role: "img", "aria-label": name, style });
+}
+
 /** The pictures at `places` on the sheet, each over its class. Pressing the strip enlarges it. */
 function strip(parent, sheet, places, subject, labels = sheet.labels) {
-  const { columns, lines } = sheet, names = places.map((place) => sheet.classes[labels[place]]);
+  const names = places.map((place) => sheet.classes[labels[place]]);
   const { enlarged } = parent.closest(".explorer-stage").chosen, label = `${subject}: ${names.join(", ")}. Enlarge`;
   const button = add(parent, "button", { type: "button", class: "sheet-strip", "aria-expanded": enlarged[subject] ?? false, "aria-label": label });
   button.addEventListener("click", () => {
@@ -59,10 +66,8 @@ function strip(parent, sheet, places, subject, labels = sheet.labels) {
   });
   keepPlainKeys(button);
   places.forEach((place, i) => {
-    const x = (100 * (place % columns)) / (columns - 1), y = (100 * Math.floor(place / columns)) / Math.max(lines - 1, 1);
-    const style = `background-size:${100 * columns}% ${100 * lines}%;background-position:${x}% ${y}%`;
     const figure = add(button, "small");
-    add(figure, "i", { class: "sheet-tile", role: "img", "aria-label": names[i], style });
+    tile(figure, sheet, place, names[i]);
     figure.append(names[i]);
   });
 }
