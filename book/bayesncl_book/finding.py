@@ -64,12 +64,13 @@ def in_five_sentences() -> str:
     fewer = "" if found.saved_seeds == found.seeds else f" ({found.saved_seeds})"
     text = f"""
 The paper asks what share of the images on which a feature fires belong to one class, and calls the mean over
-every feature that ever fires [semantic consistency](metric.ipynb) (SC). A feature that fires on only a few images
-scores high by luck, and training with the gate usually makes some features that rare.
+every feature that ever fires [semantic consistency](metric.ipynb) (SC). A feature that fires on only a few
+images scores high by luck, and training with the gate usually makes some features that rare.
 In {found.seeds} of the paper's ResNet-18 on CIFAR-100, [the gain](gain.ipynb) over NCL is
 {points(found.gain)} points (the paper reports {points(found.paper_gain)}), but chance explains it: it is
-{points(found.shuffled)} when scored against shuffled labels, and {points(found.raised)} once activations below {found.cutoff:g} are
-ignored{fewer}. [The gate does do something](cause.ipynb): it packs about the same class information into
+{points(found.shuffled)} when scored against shuffled labels, and {points(found.raised)} once activations below
+{found.cutoff:g} are ignored{fewer}. [The gate does do something](cause.ipynb):
+it packs about the same class information into
 {found.working[1]:.0f} features where NCL uses {found.working[0]:.0f}, so it wins the paper's retrieval test,
 which searches for similar images with most features dropped. On a pretrained network, where most of NCL's
 features never fire, the gate keeps many of them firing.
