@@ -52,7 +52,7 @@ def evaluate(
     *,
     batch_statistics: bool = False,
     density: float | None = None,
-    scores: Collection[str] = SCORES,
+    scores: Collection[str] | None = None,
     **settings: Any,
 ) -> Scores:
     """Score a run, a run folder or a module on a test split. The model is left as it was.
@@ -75,6 +75,7 @@ def evaluate(
     allowed = {*SETTINGS, "image_size"} if is_plain_module else {*SETTINGS}
     if unknown := settings.keys() - allowed:
         raise UserError(f"evaluate takes the settings {', '.join(SETTINGS)}; got {min(unknown)}")
+    scores = SCORES if scores is None else scores
     if unknown := set(scores) - SCORES.keys():
         raise UserError(f"scores must be a list of the names of scores; got {min(unknown)!r}")
     collapsed = None

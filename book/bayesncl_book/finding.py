@@ -68,8 +68,8 @@ every feature that ever fires [semantic consistency](metric.ipynb) (SC). A featu
 images scores high by luck, and training with the gate usually makes some features that rare.
 In {found.seeds} of the paper's ResNet-18 on CIFAR-100, [the gain](gain.ipynb) over NCL is
 {points(found.gain)} points (the paper reports {points(found.paper_gain)}), but chance explains it: it is
-{points(found.shuffled)} when scored against shuffled labels, and {points(found.raised)} once activations below
-{found.cutoff:g} are ignored{fewer}. [The gate does do something](cause.ipynb):
+{points(found.shuffled)} when scored against shuffled labels, and {points(found.raised)} once activations
+below {found.cutoff:g} are ignored{fewer}. [The gate does do something](cause.ipynb):
 it packs about the same class information into
 {found.working[1]:.0f} features where NCL uses {found.working[0]:.0f}, so it wins the paper's retrieval test,
 which searches for similar images with most features dropped. On a pretrained network, where most of NCL's
