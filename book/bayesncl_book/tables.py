@@ -178,7 +178,7 @@ def studies_run() -> pd.DataFrame:
         )
     seeds = records.read_file(records.SHIPPED / f"{kinds.NAME}.csv").seed.nunique()
     table.append({"study": f"`{kinds.NAME}`", "question": kinds.QUESTION, "recorded": seeds_text(seeds)})
-    return pd.DataFrame(table)
+    return pd.DataFrame(table, columns=["study", "recorded", "question"])
 
 
 def verdict_of(finding: Finding) -> str:

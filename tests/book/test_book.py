@@ -138,7 +138,7 @@ def test_the_readmes_papermill_line_trains_on_a_subset(name, methods, preset, tm
     command = [sys.executable, "-m", "papermill", ROOT / f"book/{name}.ipynb", out, *flags, "--inject-paths"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"BAYESNCL_DATA": str(data)}, check=True)
 
-    runs = [bl.load(path.parent) for path in data.glob("runs/*/run.json")]
+    runs = [bl.load(path.parent) for path in data.glob("runs/**/run.json")]
     trained = [run for run in runs if run.config.epochs]
     assert {run.config.method for run in trained} == methods
     for run in trained:

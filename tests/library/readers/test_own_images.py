@@ -265,7 +265,7 @@ def own():
     return 1024 * next(int(line.split()[1]) for line in open("/proc/self/status") if "RssAnon" in line)
 PIL.Image.init()  # loading its plugins is no cost of the images
 before = own()
-config = bl.Config(data=sys.argv[1], image_size=224, holdout=100, train_size=500, compile=False)
+config = bl.Config(data=sys.argv[1], image_size=224, holdout=100, train_size=1_000, compile=False)
 data = load_data(config)
 source = pairs.Pairs(data.train.images, config, torch.device("cpu"))
 assert all(image.any() for image in source.source)
@@ -275,7 +275,8 @@ print((own() - before) / data.train.images.nbytes)
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's memory counters")
 def test_images_stay_out_of_the_memory_of_the_process(tmp_path):
-    np.savez(tmp_path / "many.npz", images=np.random.default_rng(0).integers(1, 256, (800, 4, 4), np.uint8))
+    # Enough images that the 10 to 20 MB which malloc keeps after any work cannot decide the result.
+    np.savez(tmp_path / "many.npz", images=np.random.default_rng(0).integers(1, 256, (1_300, 4, 4), np.uint8))
     command = [sys.executable, "-c", MEMORY_SCRIPT, tmp_path / "many.npz"]
     environment = os.environ | {"BAYESNCL_DATA": str(tmp_path)}
     assert float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout) < 0.2
