@@ -167,12 +167,9 @@ def test_a_weight_that_nothing_would_train_is_refused(kind, function, tiny):
 
 
 def test_the_gated_head_learns_in_a_plain_loop():
-    encoder, head = nn.Linear(6, 16), bl.GatedHead(16, hidden=32, dimensions=12, prior=0.6)
-    optimizer, batch, losses = (
-        torch.optim.Adam([*encoder.parameters(), *head.parameters()], 0.01),
-        VIEWS[:64],
-        [],
-    )
+    encoder, head = nn.Linear(6, 16), bl.GatedHead(16, hidden=32, dimensions=64, prior=0.6)
+    optimizer = torch.optim.Adam([*encoder.parameters(), *head.parameters()], 0.003)
+    batch, losses = stored_views()[:64], []
     for _ in range(40):
         loss = head.loss(head(encoder(torch.cat([batch[:, 0], batch[:, 1]]))))
         optimizer.zero_grad()
