@@ -306,11 +306,6 @@ def _undone_for_other_methods(config: Config) -> dict[str, Any]:
     return {name: PHOTOS_WITHOUT_IPW.get(name, getattr(Config, name)) for name in from_preset}
 
 
-def check_settings(**settings: Any) -> None:
-    """Refuse a value that a setting cannot have."""
-    Config(**settings)
-
-
 def check_layer(inputs: int, outputs: int) -> None:
     if inputs * outputs > MAX_LAYER:
         raise UserError(

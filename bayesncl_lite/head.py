@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from . import gates, losses
-from .config import CONTRASTIVE, Config, check_layer, check_settings
+from .config import CONTRASTIVE, Config, check_layer
 from .gates import Encoding
 from .losses import unit, widen
 from .system import UserError
@@ -102,11 +102,23 @@ class GatedHead(Head):
         super().__init__(width, standardise, temperature)
         if method not in CONTRASTIVE:
             raise UserError(f"method must be one of {', '.join(CONTRASTIVE)}; got {method!r}")
-        check_settings(hidden=hidden, dimensions=dimensions, gate_depth=gate_depth)
-        check_settings(temperature=temperature, prior=prior, kl_weight=kl_weight, gate_start=gate_start)
-        check_settings(method=method, gate=gate, remedy=remedy)
-        check_settings(prevalence_power=prevalence_power, input_noise=input_noise)
-        check_settings(stop_gradient=stop_gradient, gelu_gradient=gelu_gradient, renormalise=renormalise)
+        Config(  # refuses a value that a setting cannot have
+            hidden=hidden,
+            dimensions=dimensions,
+            method=method,
+            prior=prior,
+            kl_weight=kl_weight,
+            temperature=temperature,
+            gate=gate,
+            gate_start=gate_start,
+            gate_depth=gate_depth,
+            stop_gradient=stop_gradient,
+            gelu_gradient=gelu_gradient,
+            renormalise=renormalise,
+            remedy=remedy,
+            prevalence_power=prevalence_power,
+            input_noise=input_noise,
+        )
         self.method, self.remedy, self.gate_name = method, remedy, gate
         self.prior, self.kl_weight = prior, kl_weight
         self.stop_gradient, self.gelu_gradient, self.renormalise = stop_gradient, gelu_gradient, renormalise

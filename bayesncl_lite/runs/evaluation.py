@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..config import BUILT_IN, OWN_ENCODER, Config
+from ..config import BUILT_IN, OWN_ENCODER
 from ..data import Dataset, ReadingRules, views
 from ..head import GatedHead, Head
 from ..model import Encoder
@@ -30,7 +30,7 @@ from .encoding import (
     stages_by_batch_statistics,
 )
 from .folder import Run, opened, without_seen
-from .settings import configured, resolved
+from .settings import configured, default_config, resolved
 
 SETTINGS = (
     "data",
@@ -127,7 +127,7 @@ def _of_run(run: Run, settings: dict[str, Any], needs_backbone: bool) -> tuple[E
 def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRules) -> tuple[Encoder, Dataset]:
     """A copy of the module on the CPU, and the data that `settings` name."""
     model = copy.deepcopy(module).cpu()
-    config = model.config if isinstance(model, Encoder) else _module_config(settings)
+    config = model.config if isinstance(model, Encoder) else default_config("lite", settings["data"])
     # How the run's own data was cut up says nothing about other data.
     whole = {"classes": "", "labels": "", "class_names": "", "holdout": 0} if "data" in settings else {}
     config = configured(
@@ -143,14 +143,6 @@ def _with_data(module: nn.Module, settings: dict[str, Any], reading: ReadingRule
         model = Encoder(model, Head(output_width(model, config.image_size, "the module")), config)
     model.config = config
     return model, load_data(config, reading)
-
-
-def _module_config(settings: dict[str, Any]) -> Config:
-    """A user's module is scored as a run of `lite` is, but on all of the user's own data."""
-    data = settings["data"]
-    if isinstance(data, str) and data in BUILT_IN:
-        return Config.preset("lite")
-    return Config.preset("lite", train_size=0)
 
 
 def _scores(

@@ -26,14 +26,18 @@ _SHARED_WITH_ENCODER = (
 
 
 def starting_config(preset: str | None, settings: Mapping[str, Any]) -> Config:
-    """The preset. Without one it is `smoke`, whose small subsets are only for the built-in data."""
+    """The preset, or else `smoke`."""
     if preset is not None:
         chosen = {name: settings[name] for name in ("method", "head") if name in settings}
         return Config.preset(preset, **chosen)  # photos has one recipe for ipw, and one for the rest
-    data = settings.get("data", Config.data)
+    return default_config("smoke", settings.get("data", Config.data))
+
+
+def default_config(preset: str, data: object) -> Config:
+    """A preset that the user did not name, so it takes all of their own data."""
     if isinstance(data, str) and data in BUILT_IN:
-        return Config.preset("smoke")
-    return Config.preset("smoke", train_size=0, test_size=0)
+        return Config.preset(preset)
+    return Config.preset(preset, train_size=0, test_size=0)
 
 
 def configured(config: Config, settings: Mapping[str, Any], reading: ReadingRules | None = None) -> Config:
